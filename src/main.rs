@@ -1,1 +1,5 @@
-fn main(){}
+//! The `recordfs` program.
+
+fn main() -> std::process::ExitCode {
+    recordfs::main()
+}

@@ -1,0 +1,155 @@
+//! The one error type. Its kind says what the caller does next; its text says what failed, where,
+//! and what to do.
+
+use std::fmt::{self, Display};
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    NotFound,
+    /// A wrong call: a bad flag, setting or name.
+    Invalid,
+    /// A credential was refused.
+    Denied,
+    /// An object or dataset is no longer the one that was pinned.
+    Stale,
+    /// Worth another try, after the pause that the server asked for, if it did.
+    Transient(Option<Duration>),
+    /// No server answered. Worth another try, but not a long wait while mounting.
+    Unreachable,
+    /// An ordinary filesystem answer, such as EROFS or ENOTEMPTY, that is no fault of anything.
+    Errno(i32),
+    Failed,
+}
+
+/// Cheap to clone, since all who wait for one download get its error.
+#[derive(Clone, Debug)]
+pub struct Error {
+    kind: Kind,
+    message: Arc<str>,
+}
+
+impl Error {
+    pub fn new(kind: Kind, message: impl Display) -> Self {
+        Self { kind, message: message.to_string().into() }
+    }
+
+    pub fn failed(message: impl Display) -> Self {
+        Self::new(Kind::Failed, message)
+    }
+
+    pub fn invalid(message: impl Display) -> Self {
+        Self::new(Kind::Invalid, message)
+    }
+
+    pub fn not_found(message: impl Display) -> Self {
+        Self::new(Kind::NotFound, message)
+    }
+
+    pub fn transient(message: impl Display) -> Self {
+        Self::new(Kind::Transient(None), message)
+    }
+
+    pub fn errno(code: i32) -> Self {
+        let kind = if code == libc::ENOENT { Kind::NotFound } else { Kind::Errno(code) };
+        Self::new(kind, describe(&io::Error::from_raw_os_error(code)))
+    }
+
+    /// The object at `url` is not the version that was listed.
+    pub fn changed(url: &str) -> Self {
+        let advice = "mount again to read its new version";
+        Self::new(Kind::Stale, format!("{url}: changed or went away after it was listed; {advice}"))
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.kind
+    }
+
+    pub fn with_kind(self, kind: Kind) -> Self {
+        Self { kind, ..self }
+    }
+
+    /// Puts the place in front of the message.
+    pub fn at(self, place: impl Display) -> Self {
+        Self::new(self.kind, format!("{place}: {self}"))
+    }
+
+    /// What a reader of the mount gets.
+    pub fn code(&self) -> i32 {
+        match self.kind {
+            Kind::NotFound => libc::ENOENT,
+            Kind::Invalid => libc::EINVAL,
+            Kind::Denied => libc::EACCES,
+            Kind::Stale => libc::ESTALE,
+            Kind::Errno(code) => code,
+            Kind::Transient(_) | Kind::Unreachable | Kind::Failed => libc::EIO,
+        }
+    }
+
+    /// Whether this belongs in `errors.log`: the errno alone would not explain it.
+    pub fn is_notable(&self) -> bool {
+        match self.kind {
+            Kind::NotFound => false,
+            Kind::Errno(code) => code == libc::ENOSPC,
+            _ => true,
+        }
+    }
+}
+
+impl Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Lets an error pass unchanged through a codec or parser that speaks `io::Error`.
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        io::Error::other(error)
+    }
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        let error = match error.downcast::<Error>() {
+            Ok(ours) => return ours,
+            Err(error) => error,
+        };
+        let kind = match error.kind() {
+            io::ErrorKind::NotFound => Kind::NotFound,
+            io::ErrorKind::PermissionDenied => Kind::Denied,
+            io::ErrorKind::BrokenPipe => Kind::Errno(libc::EPIPE),
+            _ => Kind::Failed,
+        };
+        Self::new(kind, describe(&error))
+    }
+}
+
+impl From<rustix::io::Errno> for Error {
+    fn from(errno: rustix::io::Errno) -> Self {
+        io::Error::from(errno).into()
+    }
+}
+
+/// The system's words, without the "(os error 2)" that Rust appends.
+fn describe(error: &io::Error) -> String {
+    let text = error.to_string();
+    text.split(" (os error ").next().unwrap_or(&text).to_owned()
+}
+
+pub trait Context<T> {
+    /// Names the place at which a failure happened.
+    fn at(self, place: impl Display) -> Result<T>;
+}
+
+impl<T, E: Into<Error>> Context<T> for Result<T, E> {
+    fn at(self, place: impl Display) -> Result<T> {
+        self.map_err(|error| error.into().at(place))
+    }
+}

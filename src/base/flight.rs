@@ -1,0 +1,72 @@
+//! Work that several callers may want at once is done once.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::sync::{Arc, OnceLock, Weak};
+
+use futures::FutureExt;
+use futures::future::{BoxFuture, WeakShared};
+use parking_lot::Mutex;
+
+use super::Result;
+
+type Table<K, V> = Mutex<HashMap<K, WeakShared<BoxFuture<'static, Result<V>>>>>;
+
+/// The work under way, by key. Unlike a lock, a flight shares its failure, so that forty readers
+/// of a stalled block wait for one timeout and not forty; and it is cancelled when its last
+/// caller leaves.
+pub struct Flights<K, V>(OnceLock<Arc<Table<K, V>>>);
+
+impl<K, V> Default for Flights<K, V> {
+    fn default() -> Self {
+        Self(OnceLock::new())
+    }
+}
+
+impl<K, V> Flights<K, V>
+where
+    K: Clone + Eq + Hash + Send + 'static,
+    V: Clone + Send + Sync + 'static,
+{
+    /// Waits for the flight under `key`, which is `work` if there is none.
+    pub async fn join(
+        &self,
+        key: K,
+        work: impl Future<Output = Result<V>> + Send + 'static,
+    ) -> Result<V> {
+        let flight = {
+            let shared = self.0.get_or_init(Arc::default);
+            let mut table = shared.lock();
+            table.get(&key).and_then(WeakShared::upgrade).unwrap_or_else(|| {
+                let landing = Landing { table: Arc::downgrade(shared), key: key.clone() };
+                let work = async move {
+                    let _landing = landing;
+                    super::task::catch_panic(work).await
+                };
+                let flight = work.boxed().shared();
+                table.extend(flight.downgrade().map(|weak| (key, weak)));
+                flight
+            })
+        };
+        flight.await
+    }
+}
+
+/// Takes a flight off the table when it ends or is cancelled.
+struct Landing<K: Eq + Hash, V> {
+    table: Weak<Table<K, V>>,
+    key: K,
+}
+
+impl<K: Eq + Hash, V> Drop for Landing<K, V> {
+    fn drop(&mut self) {
+        if let Some(table) = self.table.upgrade() {
+            let mut table = table.lock();
+            table.remove(&self.key);
+            if table.is_empty() {
+                // There is a table for each shard, and most are idle.
+                table.shrink_to_fit();
+            }
+        }
+    }
+}

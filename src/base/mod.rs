@@ -1,0 +1,10 @@
+//! What every layer needs: errors, counters, units and task helpers.
+
+mod error;
+mod flight;
+pub mod stats;
+pub mod task;
+pub mod units;
+
+pub use error::{Context, Error, Kind, Result};
+pub use flight::Flights;

@@ -1,0 +1,155 @@
+//! One cache file: a header that names it, its content, and a checksum for each page of that.
+//! Nothing is synced to disk, since a torn file fails these checks and is fetched again.
+
+use std::fs::File;
+use std::io::{self, IoSlice, Write};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+use super::Key;
+use super::mapping::Mapping;
+
+/// Ends in the format's version.
+const MAGIC: &[u8; 8] = b"recfs\0\0\x01";
+/// The magic, the hash of the key, and the content's length.
+const HEADER: u64 = 24;
+/// A small read verifies this much. The checksums add 0.01% to a file.
+const PAGE: u64 = 64 << 10;
+const SUM: u64 = 8;
+
+pub fn file_len(content: u64) -> u64 {
+    HEADER + content + content.div_ceil(PAGE) * SUM
+}
+
+fn identity(key: &Key) -> u64 {
+    xxh3_64(key.to_string().as_bytes())
+}
+
+fn header(identity: u64, len: u64) -> Vec<u8> {
+    [*MAGIC, identity.to_le_bytes(), len.to_le_bytes()].concat()
+}
+
+/// Seeded, so that a page that is whole but in the wrong place fails too.
+fn checksum(identity: u64, number: u64, page: &[u8]) -> [u8; SUM as usize] {
+    xxh3_64_with_seed(page, identity.wrapping_add(number)).to_le_bytes()
+}
+
+pub fn write(key: &Key, mut file: &File, content: &[u8]) -> io::Result<()> {
+    let identity = identity(key);
+    let pages = content.chunks(PAGE as usize).zip(0..);
+    let sums: Vec<u8> = pages.flat_map(|(page, number)| checksum(identity, number, page)).collect();
+    let header = header(identity, content.len() as u64);
+    let mut parts = &mut [&header[..], content, &sums].map(IoSlice::new)[..];
+    while !parts.is_empty() {
+        let written = file.write_vectored(parts)?;
+        IoSlice::advance_slices(&mut parts, written);
+    }
+    Ok(())
+}
+
+/// An entry's content. While any clone lives, its file is not evicted.
+#[derive(Clone)]
+pub struct Entry {
+    backing: Arc<Backing>,
+    identity: u64,
+    len: u64,
+}
+
+enum Backing {
+    Mapped(Mapping),
+    /// For when the process has run out of mappings.
+    File(File),
+    /// For when the cache could not take it.
+    Memory(Bytes),
+}
+
+impl Entry {
+    pub(super) fn in_memory(bytes: Bytes) -> Self {
+        Self { len: bytes.len() as u64, identity: 0, backing: Arc::new(Backing::Memory(bytes)) }
+    }
+
+    /// `None` if the file is not an entry for `key`.
+    pub(super) fn open(key: &Key, file: &File, size: u64) -> Option<Self> {
+        let mut found = [0; HEADER as usize];
+        file.read_exact_at(&mut found, 0).ok()?;
+        let (identity, len) = (identity(key), u64::from_le_bytes(*found.last_chunk()?));
+        if len > size || file_len(len) != size || header(identity, len) != found {
+            return None;
+        }
+        let backing = match Mapping::new(file, size) {
+            Some(mapping) => Backing::Mapped(mapping),
+            None => Backing::File(file.try_clone().ok()?),
+        };
+        Some(Self { backing: Arc::new(backing), identity, len })
+    }
+
+    pub fn len(&self) -> u64 {
+        self.len
+    }
+
+    pub fn is_in_memory(&self) -> bool {
+        matches!(*self.backing, Backing::Memory(_))
+    }
+
+    /// Gets all of it ready to be read. This blocks on the disk.
+    pub fn populate(&self) {
+        if let Backing::Mapped(mapping) = &*self.backing {
+            mapping.populate();
+        }
+    }
+
+    /// Copies from `offset` in the content, which the checksums follow.
+    fn copy(&self, offset: u64, len: usize, out: &mut Vec<u8>) -> Option<()> {
+        match &*self.backing {
+            Backing::Mapped(mapping) => {
+                mapping.copy((HEADER + offset) as usize, len, out).then_some(())
+            }
+            Backing::File(file) => {
+                let start = out.len();
+                out.resize(start + len, 0);
+                file.read_exact_at(&mut out[start..], HEADER + offset).ok()
+            }
+            Backing::Memory(bytes) => {
+                out.extend_from_slice(bytes.get(offset as usize..offset as usize + len)?);
+                Some(())
+            }
+        }
+    }
+
+    /// Appends bytes to `out` unverified, for callers that hold a checksum of their own.
+    pub fn copy_unchecked(&self, offset: u64, len: usize, out: &mut Vec<u8>) -> Option<()> {
+        (offset + len as u64 <= self.len).then(|| self.copy(offset, len, out))?
+    }
+
+    /// The bytes of `range`, or `None` if they are damaged or not there. It is the copy that is
+    /// verified, so that nothing can change between the check and the use.
+    pub fn read(&self, range: Range<u64>) -> Option<Bytes> {
+        if range.start > range.end || range.end > self.len {
+            return None;
+        }
+        if let Backing::Memory(bytes) = &*self.backing {
+            return Some(bytes.slice(range.start as usize..range.end as usize));
+        }
+        let pages = range.start / PAGE..range.end.div_ceil(PAGE);
+        let (start, end) = (pages.start * PAGE, self.len.min(pages.end * PAGE));
+        let (mut bytes, mut sums) = (Vec::new(), Vec::new());
+        self.copy(start, (end - start) as usize, &mut bytes)?;
+        self.copy(
+            self.len + pages.start * SUM,
+            ((pages.end - pages.start) * SUM) as usize,
+            &mut sums,
+        )?;
+        let found = bytes.chunks(PAGE as usize).zip(pages);
+        let whole = found.flat_map(|(page, number)| checksum(self.identity, number, page)).eq(sums);
+        let wanted = (range.start - start) as usize..(range.end - start) as usize;
+        whole.then(|| Bytes::from(bytes).slice(wanted))
+    }
+
+    pub fn read_all(&self) -> Option<Bytes> {
+        self.read(0..self.len)
+    }
+}

@@ -1,0 +1,87 @@
+//! The names of cache entries.
+
+use std::fmt;
+
+use xxhash_rust::xxh3::xxh3_128;
+
+/// One version of one object. Being a hash, it keeps users' text out of file names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ObjectId(u128);
+
+impl ObjectId {
+    pub fn new(url: &str, version: &str) -> Self {
+        Self(xxh3_128(format!("{}:{url}{version}", url.len()).as_bytes()))
+    }
+
+    pub fn parse(text: &str) -> Option<Self> {
+        u128::from_str_radix(text, 16).ok().map(Self).filter(|id| id.to_string() == text)
+    }
+
+    pub fn key(self, part: Part) -> Key {
+        Key { object: self, part }
+    }
+}
+
+impl fmt::Display for ObjectId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:032x}", self.0)
+    }
+}
+
+/// What is kept of an object. `reading` stands for the options that it was read with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Part {
+    /// Its address, version and size, for people.
+    About,
+    /// A mebibyte of its own bytes.
+    Block(u32),
+    /// How many records each of its chunks has.
+    Counts { reading: u64 },
+    /// Where each record of a chunk is, and its checksum.
+    Table { reading: u64, chunk: u32 },
+    /// A chunk that had to be decoded, as JSON Lines.
+    Lines { reading: u64, chunk: u32 },
+    /// What a decoder needs to start at a chunk.
+    Seek { reading: u64, chunk: u32 },
+    /// A source's last listing, for when it cannot be reached.
+    Listing,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Key {
+    pub object: ObjectId,
+    pub part: Part,
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.", self.object)?;
+        match self.part {
+            Part::About => write!(f, "about"),
+            Part::Block(number) => write!(f, "block.{number}"),
+            Part::Counts { reading } => write!(f, "counts.{reading:x}"),
+            Part::Table { reading, chunk } => write!(f, "table.{reading:x}.{chunk}"),
+            Part::Lines { reading, chunk } => write!(f, "lines.{reading:x}.{chunk}"),
+            Part::Seek { reading, chunk } => write!(f, "seek.{reading:x}.{chunk}"),
+            Part::Listing => write!(f, "listing"),
+        }
+    }
+}
+
+impl Key {
+    pub fn parse(name: &str) -> Option<Self> {
+        let hex = |text| u64::from_str_radix(text, 16).ok();
+        let words: Vec<&str> = name.split('.').collect();
+        let part = match words[1..] {
+            ["about"] => Part::About,
+            ["block", number] => Part::Block(number.parse().ok()?),
+            ["counts", reading] => Part::Counts { reading: hex(reading)? },
+            ["table", reading, n] => Part::Table { reading: hex(reading)?, chunk: n.parse().ok()? },
+            ["lines", reading, n] => Part::Lines { reading: hex(reading)?, chunk: n.parse().ok()? },
+            ["seek", reading, n] => Part::Seek { reading: hex(reading)?, chunk: n.parse().ok()? },
+            ["listing"] => Part::Listing,
+            _ => return None,
+        };
+        Some(ObjectId::parse(words[0])?.key(part))
+    }
+}

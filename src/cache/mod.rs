@@ -1,0 +1,221 @@
+//! The disk cache: immutable, checksummed entries under one hard size limit, shared by processes.
+//!
+//! A cache that is full, read-only, damaged or gone makes reads slower and never changes them:
+//! [`Cache::get`] misses, and [`Cache::put`] keeps the bytes in memory. `docs/formats.md` has the
+//! layout on disk.
+
+mod draft;
+mod entry;
+mod evict;
+mod key;
+mod ledger;
+mod mapping;
+mod object;
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant, SystemTime};
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+
+use crate::base::stats::{self, warn_once};
+use crate::base::{Context, Error, Result, units};
+use draft::Draft;
+pub use entry::Entry;
+pub use evict::Forecast;
+pub use key::{Key, ObjectId, Part};
+use ledger::Ledger;
+pub use object::{BLOCK, CachedObject, block_span};
+
+const DEFAULT_LIMIT: u64 = 50 << 30;
+/// How long a disk that keeps damaging entries is left alone.
+const DISTRUST: Duration = Duration::from_secs(60);
+
+#[derive(Clone, clap::Args)]
+#[command(next_help_heading = "The cache")]
+#[group(id = "cache_options")]
+pub struct Options {
+    /// Where downloads and indexes are kept [default: recordfs in the user's cache directory]
+    #[arg(long, value_name = "DIR", env = "RECORDFS_CACHE_DIR", global = true)]
+    pub cache_dir: Option<PathBuf>,
+
+    /// The most that the cache may hold [default: 50GiB, or half of the space open to it]
+    #[arg(long, value_name = "SIZE", env = "RECORDFS_CACHE_SIZE", global = true)]
+    #[arg(value_parser = units::parse_size)]
+    pub cache_size: Option<u64>,
+}
+
+pub struct Cache {
+    /// The cache directory's folder for this layout.
+    root: PathBuf,
+    limit: u64,
+    ledger: Mutex<Ledger>,
+    forecasts: Mutex<Vec<Weak<dyn Forecast>>>,
+    distrusted_until: Mutex<Option<Instant>>,
+}
+
+impl Cache {
+    pub fn open(options: &Options) -> Result<Arc<Self>> {
+        let directory = (options.cache_dir.clone())
+            .or_else(|| Some(dirs::cache_dir()?.join("recordfs")))
+            .ok_or_else(|| Error::invalid("this user has no cache directory; give --cache-dir"))?;
+        if directory.metadata().is_ok_and(|found| !found.is_dir()) {
+            return Err(Error::invalid("--cache-dir must name a directory").at(directory.display()));
+        }
+        let mut cache = Self {
+            root: std::path::absolute(&directory).at("--cache-dir")?.join("v1"),
+            limit: options.cache_size.unwrap_or(DEFAULT_LIMIT),
+            ledger: Mutex::default(),
+            forecasts: Mutex::default(),
+            distrusted_until: Mutex::default(),
+        };
+        let used = cache.lock().and_then(|mut books| {
+            books.sweep()?;
+            Ok(books.used())
+        });
+        if let (None, Ok(used), Ok(disk)) =
+            (options.cache_size, &used, rustix::fs::statvfs(&cache.root))
+        {
+            cache.limit = cache.limit.min((disk.f_bavail * disk.f_frsize + used) / 2);
+        }
+        match used {
+            // What another process has pinned stays until it lets go.
+            Ok(used) if used > cache.limit => {
+                drop(cache.lock().and_then(|mut books| books.reserve(0)))
+            }
+            Ok(_) => {}
+            Err(error) => cache.warn_unwritable(error),
+        }
+        Ok(Arc::new(cache))
+    }
+
+    pub fn directory(&self) -> &Path {
+        self.root.parent().unwrap_or(&self.root)
+    }
+
+    pub fn limit(&self) -> u64 {
+        self.limit
+    }
+
+    /// The bytes in use by all processes. This takes no lock.
+    pub fn used(&self) -> u64 {
+        ledger::peek(&self.root)
+    }
+
+    fn path(&self, key: &Key) -> PathBuf {
+        self.root.join(format!("{}/{key}", ledger::DATA))
+    }
+
+    fn is_distrusted(&self) -> bool {
+        self.distrusted_until.lock().is_some_and(|until| Instant::now() < until)
+    }
+
+    /// The entry under `key`, which cannot be evicted while it is held.
+    pub fn get(&self, key: &Key) -> Option<Entry> {
+        if self.is_distrusted() {
+            return None;
+        }
+        let file = File::open(self.path(key)).ok()?;
+        Entry::open(key, &file, pin(&file)?)
+    }
+
+    /// The whole of an entry, verified.
+    pub fn read(&self, key: &Key) -> Option<Bytes> {
+        let bytes = self.get(key)?.read_all();
+        if bytes.is_none() {
+            self.discard(key);
+        }
+        bytes
+    }
+
+    pub fn contains(&self, key: &Key) -> bool {
+        !self.is_distrusted() && self.path(key).exists()
+    }
+
+    /// Stores `bytes` under `key`, in place of what was there. This blocks on the disk.
+    pub fn put(&self, key: &Key, bytes: &Bytes) -> Entry {
+        let entry = self.write(key, bytes).and_then(|(file, len)| Entry::open(key, &file, len));
+        entry.unwrap_or_else(|| {
+            stats::SPILLS.add(1);
+            Entry::in_memory(bytes.clone())
+        })
+    }
+
+    /// As [`Self::put`], for what is not about to be read. Says whether it was stored.
+    pub fn save(&self, key: &Key, bytes: &[u8]) -> bool {
+        self.write(key, bytes).is_some()
+    }
+
+    fn write(&self, key: &Key, bytes: &[u8]) -> Option<(File, u64)> {
+        if self.is_distrusted() {
+            return None;
+        }
+        let len = entry::file_len(bytes.len() as u64);
+        let written = Draft::new(self, len).and_then(|draft| {
+            entry::write(key, draft.file(), bytes)?;
+            draft.commit(&self.path(key))
+        });
+        written.map(|file| (file, len)).map_err(|error| self.warn_unwritable(error)).ok()
+    }
+
+    fn warn_unwritable(&self, error: io::Error) {
+        let directory = self.directory().display();
+        if error.kind() == io::ErrorKind::QuotaExceeded {
+            let limit = units::size(self.limit);
+            warn_once!(
+                "the cache at {directory} ({limit}) cannot hold the windows in use, so they are \
+                 kept in memory; raise --cache-size or lower --window"
+            );
+        } else {
+            warn_once!(
+                "the cache at {directory} cannot be written ({}), so downloads are kept in memory \
+                 and fetched again later; free some space or give another --cache-dir",
+                Error::from(error)
+            );
+        }
+    }
+
+    /// Removes an entry that failed a checksum.
+    pub fn discard(&self, key: &Key) {
+        stats::DAMAGED.add(1);
+        let directory = self.directory().display();
+        warn_once!(
+            "the cache at {directory} held damaged data, which is fetched again; check the disk"
+        );
+        if self.lock().and_then(|mut books| books.retire(&self.path(key))).is_err() {
+            self.distrust();
+        }
+    }
+
+    /// Stops using the disk for a while, because what is read from it cannot be put right.
+    pub fn distrust(&self) {
+        *self.distrusted_until.lock() = Some(Instant::now() + DISTRUST);
+    }
+
+    /// Lets eviction ask `forecast` for as long as it lives.
+    pub fn consult(&self, forecast: Weak<dyn Forecast>) {
+        let mut forecasts = self.forecasts.lock();
+        forecasts.retain(|known| known.strong_count() > 0);
+        forecasts.push(forecast);
+    }
+}
+
+/// Shields an open file from eviction until it is closed and unmapped, marks it as just used, and
+/// gives its length. `None` means that it is being removed.
+fn pin(file: &File) -> Option<u64> {
+    /// Marking costs a journal write, and eviction needs no finer a clock.
+    const FRESH: Duration = Duration::from_secs(1);
+    if matches!(file.try_lock_shared(), Err(std::fs::TryLockError::WouldBlock)) {
+        return None;
+    }
+    let (metadata, now) = (file.metadata().ok()?, SystemTime::now());
+    if metadata.modified().is_ok_and(|used| used + FRESH < now) {
+        // This fails on a read-only cache, from which nothing is evicted either.
+        file.set_modified(now).ok();
+    }
+    (metadata.nlink() > 0).then_some(metadata.len())
+}

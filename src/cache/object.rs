@@ -1,0 +1,196 @@
+//! An object of a source, read through the cache.
+
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt};
+use serde::{Deserialize, Serialize};
+
+use super::{Cache, Entry, Key, ObjectId, Part};
+use crate::base::task::blocking;
+use crate::base::units::MIB;
+use crate::base::{Flights, Result, stats};
+use crate::source::{LocalFile, Object, Source};
+
+pub const BLOCK: u64 = MIB;
+/// A block also holds this much of the next, and the last byte of the one before. So it can be
+/// split into lines by itself unless its last line is long, for 1% more download.
+const MARGIN: u64 = 8 << 10;
+/// How many blocks of one read are fetched at once.
+const BLOCKS_AT_ONCE: usize = 8;
+
+/// The bytes that block `number` of an object of `size` holds at least. It may hold more after.
+pub fn block_span(number: u32, size: u64) -> Range<u64> {
+    let start = u64::from(number) * BLOCK;
+    start.saturating_sub(1)..size.min(start + BLOCK + MARGIN)
+}
+
+/// What `cache ls` shows of an object.
+#[derive(Serialize, Deserialize)]
+pub struct About {
+    pub url: String,
+    pub version: String,
+    pub size: u64,
+}
+
+pub struct CachedObject {
+    pub source: Arc<dyn Source>,
+    pub object: Object,
+    pub cache: Arc<Cache>,
+    pub id: ObjectId,
+    is_local: bool,
+    is_introduced: AtomicBool,
+    fetches: Flights<u32, (Entry, Bytes)>,
+}
+
+impl CachedObject {
+    pub fn new(source: Arc<dyn Source>, object: Object, cache: Arc<Cache>) -> Arc<Self> {
+        Arc::new(Self {
+            id: ObjectId::new(
+                &source.url(&object.key),
+                &format!("{}:{}", object.size, object.version),
+            ),
+            is_local: source.local_path(&object.key).is_some(),
+            source,
+            object,
+            cache,
+            is_introduced: AtomicBool::new(false),
+            fetches: Flights::default(),
+        })
+    }
+
+    pub fn url(&self) -> String {
+        self.source.url(&self.object.key)
+    }
+
+    pub fn size(&self) -> u64 {
+        self.object.size
+    }
+
+    pub fn key(&self, part: Part) -> Key {
+        self.id.key(part)
+    }
+
+    /// Whether it is read in place, and so has no blocks.
+    pub fn is_local(&self) -> bool {
+        self.is_local
+    }
+
+    pub fn local_path(&self) -> Option<PathBuf> {
+        self.source.local_path(&self.object.key)
+    }
+
+    /// Opens it if it is local.
+    pub fn open_local(&self) -> Result<Option<LocalFile>> {
+        self.local_path().map(|path| LocalFile::open(path, &self.object)).transpose()
+    }
+
+    /// Stores a part, or keeps it in memory. This blocks on the disk.
+    pub fn put(&self, part: Part, bytes: &Bytes) -> Entry {
+        self.introduce();
+        self.cache.put(&self.key(part), bytes)
+    }
+
+    /// Stores a part if the cache can take it. This blocks on the disk.
+    pub fn save(&self, part: Part, bytes: &[u8]) -> bool {
+        self.introduce();
+        self.cache.save(&self.key(part), bytes)
+    }
+
+    fn introduce(&self) {
+        let key = self.key(Part::About);
+        if !self.is_introduced.swap(true, Relaxed) && self.cache.read(&key).is_none() {
+            let about =
+                About { url: self.url(), version: self.object.version.clone(), size: self.size() };
+            self.cache.save(&key, &serde_json::to_vec(&about).unwrap_or_default());
+        }
+    }
+
+    /// A block of a remote object, and its verified bytes, which begin at its span's start.
+    pub async fn block(self: &Arc<Self>, number: u32) -> Result<(Entry, Bytes)> {
+        let this = self.clone();
+        let fetch = async move {
+            let (key, span) = (this.key(Part::Block(number)), block_span(number, this.size()));
+            if let Some(entry) = this.cache.get(&key) {
+                let Some(bytes) = entry.read_all() else {
+                    drop(entry);
+                    this.cache.discard(&key);
+                    return this.download(number, span).await;
+                };
+                stats::HITS.add(1);
+                return Ok((entry, bytes));
+            }
+            this.download(number, span).await
+        };
+        self.fetches.join(number, fetch).await
+    }
+
+    async fn download(self: Arc<Self>, number: u32, span: Range<u64>) -> Result<(Entry, Bytes)> {
+        stats::MISSES.add(1);
+        let bytes = self.source.read_range(&self.object, span).await?;
+        blocking(move || Ok((self.put(Part::Block(number), &bytes), bytes))).await
+    }
+
+    /// The part of `range` that lies in each block.
+    fn pieces(&self, range: Range<u64>) -> impl Iterator<Item = (u32, Range<u64>)> + use<> {
+        let size = self.size();
+        let blocks =
+            range.start / BLOCK..if range.is_empty() { 0 } else { range.end.div_ceil(BLOCK) };
+        blocks.map(move |number| {
+            let origin = block_span(number as u32, size).start;
+            let piece = range.start.max(number * BLOCK)..range.end.min((number + 1) * BLOCK);
+            (number as u32, piece.start - origin..piece.end - origin)
+        })
+    }
+
+    fn cached_piece(&self, number: u32, piece: Range<u64>) -> Option<Bytes> {
+        let bytes = self.cache.get(&self.key(Part::Block(number)))?.read(piece)?;
+        stats::HITS.add(1);
+        Some(bytes)
+    }
+
+    fn clamp(&self, range: Range<u64>) -> Range<u64> {
+        range.start.min(self.size())..range.end.min(self.size())
+    }
+
+    /// The bytes of `range`, cut at the object's end. The blocks that it touches are kept.
+    pub async fn read(self: &Arc<Self>, range: Range<u64>) -> Result<Bytes> {
+        let range = self.clamp(range);
+        if self.is_local {
+            return self.source.read_range(&self.object, range).await;
+        }
+        let pieces = futures::stream::iter(self.pieces(range)).map(|(number, piece)| async move {
+            match self.cached_piece(number, piece.clone()) {
+                Some(bytes) => Ok::<_, crate::base::Error>(bytes),
+                None => {
+                    Ok(self.block(number).await?.1.slice(piece.start as usize..piece.end as usize))
+                }
+            }
+        });
+        Ok(join(pieces.buffered(BLOCKS_AT_ONCE).try_collect().await?))
+    }
+
+    /// As [`Self::read`], but what is not in the cache is fetched exactly, and not kept.
+    pub async fn peek(&self, range: Range<u64>) -> Result<Bytes> {
+        let range = self.clamp(range);
+        let mut pieces = self.pieces(range.clone());
+        let cached = pieces.try_fold(Vec::new(), |mut found, (number, piece)| {
+            found.push((!self.is_local).then(|| self.cached_piece(number, piece))??);
+            Some(found)
+        });
+        match cached {
+            Some(pieces) => Ok(join(pieces)),
+            None => self.source.read_range(&self.object, range).await,
+        }
+    }
+}
+
+fn join(pieces: Vec<Bytes>) -> Bytes {
+    match &pieces[..] {
+        [only] => only.clone(),
+        _ => pieces.concat().into(),
+    }
+}

@@ -1,0 +1,109 @@
+//! `recordfs index`.
+
+use std::io::Write;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::args::group;
+use super::progress;
+use crate::base::units::{plural, size};
+use crate::base::{Error, Result};
+use crate::cache::{self, Cache};
+use crate::dataset::{self, Dataset, Sharded, Share};
+
+/// Build the whole index now
+#[derive(clap::Args)]
+pub struct Index {
+    /// A file, directory or pattern: a local path or a URL
+    #[arg(value_name = "[NAME=]SOURCE", required = true)]
+    sources: Vec<String>,
+
+    /// Store it beside the data, or at --index, for every machine to use
+    #[arg(long)]
+    publish: bool,
+
+    /// Do only share I, from 0, of N; the shares need no coordination and no merging
+    #[arg(long, value_name = "I/N")]
+    part: Option<Share>,
+
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+
+    #[command(flatten)]
+    dataset: dataset::Options,
+}
+
+impl Index {
+    pub async fn run(self, cache: &cache::Options) -> Result<ExitCode> {
+        let cache = Cache::open(cache)?;
+        for (name, sources) in group(&self.sources)? {
+            self.index(name, &sources, &cache).await?;
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+
+    async fn index(
+        &self,
+        name: Option<&str>,
+        sources: &[String],
+        cache: &Arc<Cache>,
+    ) -> Result<()> {
+        let share = self.part.unwrap_or(Share::ALL);
+        let dataset = match self.publish {
+            true => Sharded::open_to_publish(name, sources, &self.dataset, cache).await?,
+            false => Sharded::open(name, sources, &self.dataset, cache).await?,
+        };
+        let work = async {
+            if !self.publish {
+                return dataset.index(share).await.map(|()| None);
+            }
+            let advice = |error: Error| match self.dataset.index {
+                None if !error.to_string().contains("--index") => Error::new(
+                    error.kind(),
+                    format!("{error}; where the data is read-only, give --index"),
+                ),
+                _ => error,
+            };
+            dataset.require_shards()?;
+            dataset.publish_manifests().await.map_err(advice)?;
+            dataset.publish_index(share).await.map(Some)
+        };
+        let total = dataset.progress().bytes / u64::from(share.of);
+        let published =
+            progress::show("indexing", total, || dataset.progress().indexed_bytes, work).await;
+        dataset.close().await;
+        let (is_whole, progress) = (published?, dataset.progress());
+        let line = if self.json {
+            let mut report = json!(progress);
+            report["name"] = name.into();
+            report["published"] =
+                json!(is_whole.map(|is_whole| if is_whole { "whole" } else { "part" }));
+            report.to_string()
+        } else {
+            let shards = plural(progress.shards, "shard");
+            let counted = match progress.records {
+                Some(records) => {
+                    format!("{} in {shards} ({})", plural(records, "record"), size(progress.bytes))
+                }
+                None => format!(
+                    "indexed {} of {} in {shards}",
+                    size(progress.indexed_bytes),
+                    size(progress.bytes)
+                ),
+            };
+            let outcome = match is_whole {
+                Some(true) => "; the published index is whole",
+                Some(false) => "; published, and other parts are still to come",
+                None => "",
+            };
+            format!(
+                "{}{counted}{outcome}",
+                name.map(|name| format!("{name}: ")).unwrap_or_default()
+            )
+        };
+        Ok(writeln!(std::io::stdout(), "{line}")?)
+    }
+}

@@ -1,0 +1,94 @@
+//! The command line: one file for each command, arguments in and words out.
+
+mod args;
+mod cat;
+mod daemon;
+mod index;
+mod logging;
+mod mount;
+mod process;
+mod progress;
+mod unmount;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::base::{Error, Kind, Result, stats};
+
+/// Mounts a dataset where it lies, as files: one per record, one per shuffled batch.
+#[derive(Parser)]
+#[command(name = "recordfs", version, after_help = EXAMPLE, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+
+    #[command(flatten)]
+    cache: crate::cache::Options,
+}
+
+const EXAMPLE: &str = "\
+Example:
+  recordfs mount https://example.org/corpus/ /mnt/data --seed 7 --batch-size 256
+  cat /mnt/data/records/123456.json
+  cat /mnt/data/session/next
+  recordfs unmount /mnt/data";
+
+#[derive(Subcommand)]
+#[allow(clippy::large_enum_variant, reason = "there is one, for the life of the process")]
+enum Command {
+    Mount(mount::Mount),
+    #[command(alias = "umount")]
+    Unmount(unmount::Unmount),
+    Cat(cat::Cat),
+    Index(index::Index),
+}
+
+/// Runs the `recordfs` program with this process's arguments.
+///
+/// It exits with 0, 1 for a failure, or 2 for a wrong call.
+pub fn main() -> ExitCode {
+    let cli = match Cli::try_parse_from(args::normalize(
+        std::env::args_os().collect::<Vec<OsString>>(),
+    )) {
+        Ok(cli) => cli,
+        Err(error) => return refuse(error),
+    };
+    logging::start();
+    process::tune();
+    run(cli).unwrap_or_else(report)
+}
+
+fn run(Cli { command, cache }: Cli) -> Result<ExitCode> {
+    match command {
+        Command::Mount(mount) => mount.run(&cache),
+        Command::Unmount(unmount) => unmount.run(),
+        Command::Cat(cat) => process::block_on(cat.run(&cache)),
+        Command::Index(index) => process::block_on(index.run(&cache)),
+    }
+}
+
+/// Prints help as clap does, and a wrong call as one line.
+fn refuse(error: clap::Error) -> ExitCode {
+    if !error.use_stderr()
+        || error.kind() == clap::error::ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand
+    {
+        error.exit();
+    }
+    let text = error.to_string();
+    let lines = text
+        .lines()
+        .take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"));
+    let words: Vec<&str> = lines.map(str::trim).filter(|line| !line.is_empty()).collect();
+    report(Error::invalid(format!("{}; see --help", words.join(" ").trim_start_matches("error: "))))
+}
+
+fn report(error: Error) -> ExitCode {
+    if error.kind() == Kind::Errno(libc::EPIPE) {
+        // Whoever read our output has all that they wanted.
+        return ExitCode::SUCCESS;
+    }
+    logging::say(&stats::one_line(&error));
+    ExitCode::from(if error.kind() == Kind::Invalid { 2 } else { 1 })
+}

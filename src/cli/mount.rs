@@ -1,0 +1,246 @@
+//! `recordfs mount`.
+
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use serde_json::{Map, Value, json};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::args::{TreeArgs, group};
+use super::daemon::{self, Daemon, Fork};
+use super::logging;
+use super::process::{self, Termination};
+use crate::base::{Context, Error, Result};
+use crate::fuse::{self, Mounted, table};
+use crate::tree::Tree;
+use crate::{cache, source};
+
+/// Saving counts to an unreachable `--index` must not hold up an unmount for all of `--timeout`.
+pub const CLOSING: Duration = Duration::from_secs(20);
+
+/// Mount a dataset, and return once it can be read
+#[derive(clap::Args)]
+pub struct Mount {
+    /// A file, directory or pattern: a local path or a URL. Named ones each get DIR/NAME/
+    #[arg(value_name = "[NAME=]SOURCE", required = true)]
+    sources: Vec<String>,
+
+    /// Where to mount; created if missing
+    #[arg(value_name = "DIR")]
+    directory: PathBuf,
+
+    /// Stay in the foreground, and log to standard error
+    #[arg(short, long)]
+    foreground: bool,
+
+    /// The daemon's log [default: in recordfs/ of the user's state directory]
+    #[arg(long, value_name = "FILE")]
+    log_file: Option<PathBuf>,
+
+    #[command(flatten)]
+    options: MountOptions,
+}
+
+/// What `mount` and `run` both take.
+#[derive(clap::Args)]
+pub struct MountOptions {
+    #[command(flatten)]
+    pub tree: TreeArgs,
+
+    #[command(flatten)]
+    fuse: fuse::Options,
+}
+
+/// The `stats.json` of a mount.
+pub fn read_stats(directory: &Path) -> Result<Value> {
+    let path = directory.join(".recordfs/stats.json");
+    serde_json::from_slice(&std::fs::read(&path).at(path.display())?).map_err(Error::failed)
+}
+
+/// Takes turns with other processes that are mounting at `directory`. The lock is a socket's
+/// name, which leaves no file and dies with its holder.
+async fn take_turn(directory: &Path) -> Result<UnixDatagram> {
+    /// A turn is a few system calls long.
+    const PATIENCE: Duration = Duration::from_secs(30);
+    let name = format!("recordfs/{:016x}", xxh3_64(directory.as_os_str().as_bytes()));
+    let (address, began) = (SocketAddr::from_abstract_name(name)?, Instant::now());
+    loop {
+        match UnixDatagram::bind_addr(&address) {
+            Err(error)
+                if error.kind() == std::io::ErrorKind::AddrInUse && began.elapsed() < PATIENCE =>
+            {
+                tokio::time::sleep(Duration::from_millis(5)).await;
+            }
+            turn => {
+                return turn.at(format_args!("{}: waiting for another mount", directory.display()));
+            }
+        }
+    }
+}
+
+/// Clears a dead mount from `directory`, and says whether a live one shows the same thing.
+fn is_already_there(directory: &Path, identity: &Value) -> Result<bool> {
+    while let Some(mount) = table::at(directory)?.filter(|mount| mount.is_ours) {
+        match read_stats(directory) {
+            Ok(stats) if stats["identity"] == *identity => return Ok(true),
+            _ if mount.is_dead() => mount.unmount(true)?,
+            _ => {
+                let problem = "another source, or the same with other options, is mounted here; \
+                    run `recordfs unmount` on it, or choose another directory";
+                return Err(Error::failed(problem).at(directory.display()));
+            }
+        }
+    }
+    if directory.symlink_metadata().is_ok() && !directory.is_dir() {
+        return Err(
+            Error::failed("not a directory; give a directory to mount on").at(directory.display())
+        );
+    }
+    Ok(false)
+}
+
+impl MountOptions {
+    /// What `stats.json` says of a mount. Its `identity` is equal for calls with the same result.
+    fn describe(
+        &self,
+        sources: &[String],
+        directory: &Path,
+        cache: &cache::Options,
+    ) -> Result<Map<String, Value>> {
+        let mut shown = Vec::new();
+        for (name, sources) in group(sources)? {
+            for text in sources {
+                let local = Path::new(&text).canonicalize().ok();
+                if local.as_ref().is_some_and(|source| {
+                    source.starts_with(directory) || directory.starts_with(source)
+                }) {
+                    // The daemon would wait for its own answers.
+                    return Err(Error::invalid(format!(
+                        "{text}: the source and the mount point must not hold each other"
+                    )));
+                }
+                let source =
+                    local.map_or_else(|| source::redact(&text), |path| path.display().to_string());
+                shown.push(name.map(|name| format!("{name}=")).unwrap_or_default() + &source);
+            }
+        }
+        let (dataset, settings) = (&self.tree.dataset, self.tree.session.settings()?.identity());
+        let index = dataset.index.as_deref().map(source::redact);
+        let options = (
+            &shown,
+            settings,
+            &dataset.reading,
+            index,
+            &dataset.manifest,
+            &self.fuse,
+            &cache.cache_dir,
+        );
+        let identity = format!("{:016x}", xxh3_64(format!("{options:?}").as_bytes()));
+        let about = [
+            ("dir", json!(directory.to_string_lossy())),
+            ("sources", json!(shown)),
+            ("identity", json!(identity)),
+        ];
+        Ok(about.into_iter().map(|(key, value)| (key.to_owned(), value)).collect())
+    }
+
+    /// Mounts at `directory`, or gives `None` if the same thing is mounted there already.
+    pub async fn mount(
+        &self,
+        sources: &[String],
+        directory: &Path,
+        cache: &cache::Options,
+        log: Option<&Path>,
+    ) -> Result<Option<Live>> {
+        fuse::check_available()?;
+        let mut about = self.describe(sources, directory, cache)?;
+        let identity = about["identity"].clone();
+        about.insert("log".to_owned(), json!(log.map(Path::to_string_lossy)));
+        let turn = take_turn(directory).await?;
+        if is_already_there(directory, &identity)? {
+            return Ok(None);
+        }
+        drop(turn);
+        let tree = self.tree.open(sources, cache, about).await?;
+        if table::normalize(tree.cache().directory())?.starts_with(directory) {
+            return Err(Error::invalid("--cache-dir must not be inside the mount point"));
+        }
+
+        let _turn = take_turn(directory).await?;
+        if is_already_there(directory, &identity)? {
+            tree.close().await;
+            return Ok(None);
+        }
+        let signals = Termination::new()?;
+        std::fs::create_dir_all(directory).at(directory.display())?;
+        let mounted = Mounted::new(tree.clone(), directory, &self.fuse)?;
+        tree.datasets().iter().for_each(|(_, dataset)| dataset.clone().settle_in());
+        Ok(Some(Live { tree, mounted, signals }))
+    }
+}
+
+/// A mount that this process serves.
+pub struct Live {
+    tree: Arc<Tree>,
+    mounted: Mounted,
+    signals: Termination,
+}
+
+impl Live {
+    /// Serves until the mount is taken away or a signal says to stop.
+    async fn serve(&mut self) -> Result<()> {
+        tokio::select! {
+            ended = self.mounted.ended() => ended,
+            _ = self.signals.wait() => Ok(()),
+        }
+    }
+
+    pub async fn close(self) -> Result<()> {
+        let detached = self.mounted.detach();
+        if tokio::time::timeout(CLOSING, self.tree.close()).await.is_err() {
+            log::warn!(
+                "gave up saving the counts that were learnt; the next mount finds them again"
+            );
+        }
+        detached
+    }
+}
+
+impl Mount {
+    pub fn run(self, cache: &cache::Options) -> Result<ExitCode> {
+        self.options.tree.check(&self.sources)?;
+        let daemon = match if self.foreground { None } else { Some(daemon::fork()?) } {
+            Some(Fork::Caller(code)) => return Ok(code),
+            Some(Fork::Daemon(daemon)) => Some(daemon),
+            None => None,
+        };
+        process::block_on(self.serve(cache, daemon)).map(|()| ExitCode::SUCCESS)
+    }
+
+    async fn serve(self, cache: &cache::Options, daemon: Option<Daemon>) -> Result<()> {
+        let directory = table::normalize(&self.directory)?;
+        let log = match &self.log_file {
+            Some(path) => Some(std::path::absolute(path).at("--log-file")?),
+            None => logging::default_path(&directory).filter(|_| daemon.is_some()),
+        };
+        let Some(mut live) =
+            self.options.mount(&self.sources, &directory, cache, log.as_deref()).await?
+        else {
+            log::info!("{}: already mounted", directory.display());
+            return Ok(());
+        };
+        let served = async {
+            daemon::notify_ready();
+            log.into_iter().for_each(logging::send_to);
+            daemon.map_or(Ok(()), Daemon::detach)?;
+            live.serve().await
+        };
+        let served = served.await;
+        live.close().await.and(served)
+    }
+}

@@ -1,0 +1,59 @@
+//! The process that a command runs in: its limits, its runtime and its signals.
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use crate::base::{Context, Result, task};
+
+/// Beyond this, more threads only contend for the cache's ledger.
+const MOST_WORKERS: usize = 16;
+
+pub fn tune() {
+    // A window of small local shards holds a descriptor for each.
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).ok();
+    // Blocks and batches are made on one thread and freed on another. By default glibc would map
+    // and zero each afresh, or keep a separate high-water mark for every thread.
+    #[cfg(target_env = "gnu")]
+    // SAFETY: these only set parameters of the allocator, before any thread is started.
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, (task::cores() / 4).clamp(1, 4) as i32);
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 4 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 16 << 20);
+    }
+}
+
+/// Runs `work`, and then leaves behind whatever it started.
+pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    let runtime = builder.worker_threads(task::cores().clamp(2, MOST_WORKERS)).enable_all().build();
+    let runtime = runtime.at("starting threads")?;
+    let result = runtime.block_on(work);
+    runtime.shutdown_background();
+    result
+}
+
+/// The signals that ask a process to end. From when this is made, none of them kills it.
+pub struct Termination(Vec<(i32, Signal)>);
+
+impl Termination {
+    pub fn new() -> Result<Self> {
+        Self::of(&[libc::SIGINT, libc::SIGTERM, libc::SIGHUP])
+    }
+
+    pub fn of(signals: &[i32]) -> Result<Self> {
+        let listen = |&number: &i32| {
+            Ok((number, signal(SignalKind::from_raw(number)).at("handling signals")?))
+        };
+        signals.iter().map(listen).collect::<Result<_>>().map(Self)
+    }
+
+    /// The number of the next signal.
+    pub async fn wait(&mut self) -> i32 {
+        let waits = self
+            .0
+            .iter_mut()
+            .map(|(number, signal)| Box::pin(async { (signal.recv().await, *number).1 }));
+        futures::future::select_all(waits).await.0
+    }
+}

@@ -1,0 +1,88 @@
+//! `recordfs unmount`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use super::mount::{CLOSING, read_stats};
+use crate::base::units::some_of;
+use crate::base::{Error, Kind, Result};
+use crate::fuse::table;
+
+/// A file that was just closed may keep the mount busy for a moment.
+const SETTLING: Duration = Duration::from_millis(300);
+
+/// Unmount, and wait until the daemon has cleaned up
+#[derive(clap::Args)]
+pub struct Unmount {
+    #[arg(value_name = "DIR")]
+    directory: PathBuf,
+
+    /// Detach even if it is in use; the daemon stays until the last file is closed
+    #[arg(short = 'z', long)]
+    lazy: bool,
+}
+
+/// Whether the process is a daemon that has not exited. In another PID namespace the number may
+/// be anyone's, so it must at least hold the FUSE device.
+fn is_running(pid: u64, must_hold_fuse: bool) -> bool {
+    let mut files = std::fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+    files.any(|file| {
+        !must_hold_fuse || file.path().read_link().is_ok_and(|to| to.ends_with("dev/fuse"))
+    })
+}
+
+/// Polls until `is_done`, and says whether that came within `patience`.
+fn wait(patience: Duration, mut is_done: impl FnMut() -> bool) -> bool {
+    let began = Instant::now();
+    while !is_done() {
+        if began.elapsed() > patience {
+            return false;
+        }
+        std::thread::sleep((began.elapsed() / 10).max(Duration::from_millis(1)));
+    }
+    true
+}
+
+impl Unmount {
+    pub fn run(self) -> Result<ExitCode> {
+        let directory = table::normalize(&self.directory)?;
+        let Some(mount) = table::at(&directory)?.filter(|mount| mount.is_ours) else {
+            let problem = "recordfs is not mounted here; `recordfs status` lists the mounts";
+            return Err(Error::failed(problem).at(self.directory.display()));
+        };
+        let stats = read_stats(&directory).unwrap_or_default();
+        let pid = stats["pid"]
+            .as_u64()
+            .filter(|&pid| stats["outlives_mount"] != true && is_running(pid, true));
+        let is_busy = |result: &Result<()>| {
+            result.as_ref().is_err_and(|error| error.kind() == Kind::Errno(libc::EBUSY))
+        };
+        let mut unmounted = Ok(());
+        wait(SETTLING, || {
+            unmounted = mount.unmount(mount.is_dead());
+            !is_busy(&unmounted)
+        });
+        if is_busy(&unmounted) && self.lazy {
+            return mount.unmount(true).map(|()| ExitCode::SUCCESS);
+        }
+        if is_busy(&unmounted) {
+            let holders: Vec<_> =
+                mount.holders().iter().map(|(pid, name)| format!("{name} (pid {pid})")).collect();
+            let who = if holders.is_empty() {
+                "another user or container".to_owned()
+            } else {
+                some_of(&holders)
+            };
+            return Err(Error::failed(format!("in use by {who}; end that, or add --lazy"))
+                .at(directory.display()));
+        }
+        unmounted?;
+        match pid.filter(|&pid| !wait(CLOSING * 2, || !is_running(pid, false))) {
+            Some(pid) => Err(Error::failed(format!(
+                "unmounted, but the daemon (pid {pid}) is still running; a container may have its own copy of the mount"
+            ))),
+            None => Ok(ExitCode::SUCCESS),
+        }
+    }
+}

@@ -1,0 +1,287 @@
+//! One lane of one epoch, as windows. A window is *planned* when the counts of its chunks are
+//! known, which may mean reading them, and *loaded* when it holds them open.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use futures::stream::FuturesUnordered;
+use futures::{StreamExt, TryStreamExt};
+use parking_lot::Mutex;
+
+use crate::base::task::{self, BULK_REQUESTS, Budget, blocking};
+use crate::base::{Error, Flights, Result};
+use crate::dataset::Sharded;
+use crate::dataset::chunk::Chunk;
+use crate::dataset::scan::Spot;
+use crate::dataset::shard::Shard;
+use crate::order::{Epoch, Next, Permutation, Strand, Visit, Walk};
+
+/// The records that one chunk gives a window.
+struct Slice {
+    shard: usize,
+    chunk: u32,
+    first: u32,
+    held: OnceLock<Arc<Chunk>>,
+}
+
+pub struct Window {
+    /// Its records' places in the lane.
+    pub places: Range<u64>,
+    dataset: Arc<Sharded>,
+    slices: Vec<Slice>,
+    /// The records up to the end of each slice.
+    ends: Vec<u64>,
+    order: Permutation,
+    loads: Flights<usize, ()>,
+}
+
+impl Window {
+    /// The slice that holds the record at a place of the lane, and where the record is.
+    pub fn find(&self, place: u64) -> (usize, Spot) {
+        let record = self.order.at(place - self.places.start);
+        let at = self.ends.partition_point(|&end| end <= record);
+        let before = at.checked_sub(1).map_or(0, |before| self.ends[before]);
+        let Slice { shard, chunk, first, .. } = self.slices[at];
+        (at, Spot { shard, chunk, nth: first + (record - before) as u32 })
+    }
+
+    pub fn chunk(&self, slice: usize) -> Option<&Arc<Chunk>> {
+        self.slices[slice].held.get()
+    }
+
+    /// The shard and number of each chunk.
+    pub fn chunks(&self) -> impl Iterator<Item = (usize, u32)> {
+        self.slices.iter().map(|slice| (slice.shard, slice.chunk))
+    }
+
+    fn hold(&self, slice: usize, chunk: Arc<Chunk>) {
+        chunk.populate();
+        self.slices[slice].held.get_or_init(|| chunk);
+    }
+
+    pub async fn load_all(self: &Arc<Self>) -> Result<()> {
+        self.load((0..self.slices.len()).collect()).await
+    }
+
+    pub async fn load(self: &Arc<Self>, slices: Vec<usize>) -> Result<()> {
+        // What is cached is pinned first, before a download can evict it or a stall delay it.
+        let this = self.clone();
+        let missing = blocking(move || {
+            let mut missing = Vec::new();
+            for at in slices.into_iter().filter(|&at| this.chunk(at).is_none()) {
+                let Slice { shard, chunk, .. } = this.slices[at];
+                match this.dataset.shards()[shard].cached_chunk(chunk)? {
+                    Some(chunk) => this.hold(at, chunk),
+                    None => missing.push(at),
+                }
+            }
+            Ok(missing)
+        });
+        let budget = Budget::new();
+        let loads = futures::stream::iter(missing.await?).map(|at| {
+            let (this, budget) = (self.clone(), budget.clone());
+            let fetch = async move {
+                let Slice { shard, chunk, .. } = this.slices[at];
+                if this.chunk(at).is_none() {
+                    let _slot = budget.slot().await;
+                    this.hold(at, this.dataset.shards()[shard].chunk(chunk, None).await?);
+                }
+                Ok(())
+            };
+            self.loads.join(at, async { task::spawn(fetch).await })
+        });
+        loads.buffer_unordered(BULK_REQUESTS).try_collect().await
+    }
+}
+
+pub struct Lane {
+    dataset: Arc<Sharded>,
+    pub epoch: Arc<Epoch>,
+    pub number: u32,
+    state: Mutex<State>,
+    planning: Flights<(), ()>,
+}
+
+struct State {
+    walk: Walk,
+    /// The records in the windows that have been planned.
+    planned: u64,
+    /// Those of them that readers still want.
+    windows: VecDeque<Arc<Window>>,
+}
+
+/// What planning learns of a visit: which chunk it is to, if any, and how many records that has.
+type Counted = (Option<u32>, u32);
+
+fn counted(shard: &Shard, epoch: &Epoch, visit: &Visit) -> Option<Counted> {
+    shard.known().layout()?;
+    match shard.visited(epoch, visit) {
+        Some(chunk) => Some((Some(chunk), shard.known().count(chunk)?.records)),
+        None => Some((None, 0)),
+    }
+}
+
+/// Learns the count of a visit, and gives its chunk if that had to be read for it.
+async fn count(
+    shard: Arc<Shard>,
+    epoch: Arc<Epoch>,
+    visit: Visit,
+    budget: Budget,
+) -> Result<Option<Arc<Chunk>>> {
+    let _slot = budget.slot().await;
+    let block = shard.prepare(visit.strand.part).await?;
+    match (counted(&shard, &epoch, &visit), shard.visited(&epoch, &visit)) {
+        (None, Some(chunk)) => Ok(Some(shard.chunk(chunk, block).await?)),
+        _ => Ok(None),
+    }
+}
+
+impl Lane {
+    pub fn new(dataset: Arc<Sharded>, epoch: Arc<Epoch>, number: u32) -> Arc<Self> {
+        let state =
+            Mutex::new(State { walk: epoch.walk(number), planned: 0, windows: VecDeque::new() });
+        Arc::new(Self { dataset, epoch, number, state, planning: Flights::default() })
+    }
+
+    /// The lane's length, if it ends before `span` does. The windows of `span` are kept.
+    pub async fn len_if_below(self: &Arc<Self>, span: Range<u64>) -> Result<Option<u64>> {
+        loop {
+            match &*self.state.lock() {
+                state if state.planned >= span.end => return Ok(None),
+                state if state.walk.has_ended() => return Ok(Some(state.planned)),
+                _ => {}
+            }
+            self.plan_towards(span.start).await?;
+        }
+    }
+
+    async fn plan_towards(self: &Arc<Self>, place: u64) -> Result<()> {
+        if place > self.state.lock().planned {
+            self.dataset.consult_published().await;
+        }
+        self.planning.join((), self.clone().plan(place)).await?;
+        // With the counts known, a long seek would otherwise never give up its thread.
+        tokio::task::yield_now().await;
+        Ok(())
+    }
+
+    /// Lets go of the windows before `place`. Says whether the lane can go on from there without
+    /// being planned again.
+    pub fn leave_behind(&self, place: u64) -> bool {
+        let mut state = self.state.lock();
+        let passed = state.windows.partition_point(|window| window.places.end <= place);
+        let passed: Vec<_> = state.windows.drain(..passed).collect();
+        let first = state.windows.front().map_or(state.planned, |window| window.places.start);
+        drop(state);
+        if !passed.is_empty() {
+            // Unmapping a window takes long enough to starve a reader.
+            tokio::task::spawn_blocking(move || drop(passed));
+        }
+        first <= place
+    }
+
+    /// The windows that hold `places`, or as many of those as the lane has.
+    pub async fn cover(self: &Arc<Self>, mut places: Range<u64>) -> Result<Vec<Arc<Window>>> {
+        let (mut found, mut lane) = (Vec::new(), self.clone());
+        while !places.is_empty() {
+            let (window, planned, has_ended) = {
+                let state = lane.state.lock();
+                let at = state.windows.partition_point(|window| window.places.end <= places.start);
+                let window =
+                    state.windows.get(at).filter(|window| window.places.start <= places.start);
+                (window.cloned(), state.planned, state.walk.has_ended())
+            };
+            if let Some(window) = window {
+                places.start = window.places.end;
+                found.push(window);
+            } else if places.start < planned {
+                // A straggler wants what was left behind. It must not set the others back.
+                lane = Self::new(self.dataset.clone(), self.epoch.clone(), self.number);
+            } else if has_ended {
+                break;
+            } else {
+                lane.plan_towards(places.start).await?;
+            }
+        }
+        Ok(found)
+    }
+
+    fn shard(&self, strand: Strand) -> &Arc<Shard> {
+        &self.dataset.shards()[strand.shard as usize]
+    }
+
+    /// Plans the next window, and keeps it if it reaches `wanted`. If this fails or is cancelled,
+    /// the lane is as it was.
+    async fn plan(self: Arc<Self>, wanted: u64) -> Result<()> {
+        let (mut walk, start) = {
+            let state = self.state.lock();
+            (state.walk.clone(), state.planned)
+        };
+        let has = |strand: Strand, nth| self.shard(strand).has(strand.part, nth);
+        let records = |strand, nth| {
+            let visit = Visit { strand, nth, cut: None };
+            counted(self.shard(strand), &self.epoch, &visit).map_or(0, |(_, records)| records)
+        };
+        let (mut visits, mut counting, budget) =
+            (Vec::new(), FuturesUnordered::new(), Budget::new());
+        let mut read = Vec::new();
+        loop {
+            match walk.next(has, records) {
+                Next::Chunk(visit) => {
+                    let shard = self.shard(visit.strand);
+                    if counted(shard, &self.epoch, &visit).is_none() {
+                        let count =
+                            count(shard.clone(), self.epoch.clone(), visit.clone(), budget.clone());
+                        counting.push(task::spawn(count));
+                    }
+                    visits.push(visit);
+                }
+                // It depends on the strand's chunk before, which is being counted.
+                Next::Unknown(_) if !counting.is_empty() => read.extend(counting.try_next().await?),
+                Next::Unknown(visit) => return Err(self.uncounted(&visit)),
+                Next::WindowEnds => break,
+            }
+        }
+        read.extend(counting.try_collect::<Vec<_>>().await?);
+
+        let (mut slices, mut ends, mut total) = (Vec::new(), Vec::new(), 0);
+        for visit in visits {
+            let shard = self.shard(visit.strand);
+            let (chunk, records) =
+                counted(shard, &self.epoch, &visit).ok_or_else(|| self.uncounted(&visit))?;
+            let cut = visit.cut.unwrap_or(0..records);
+            if let Some(chunk) = chunk.filter(|_| !cut.is_empty()) {
+                let held = shard.open_chunk(chunk).map(OnceLock::from).unwrap_or_default();
+                slices.push(Slice {
+                    shard: visit.strand.shard as usize,
+                    chunk,
+                    first: cut.start,
+                    held,
+                });
+                total += cut.len() as u64;
+                ends.push(total);
+            }
+        }
+        let (places, order) = (start..start + total, walk.close_window(total));
+        let mut state = self.state.lock();
+        (state.walk, state.planned) = (walk, places.end);
+        if total > 0 && places.end > wanted {
+            let (dataset, loads) = (self.dataset.clone(), Flights::default());
+            state.windows.push_back(Arc::new(Window {
+                places,
+                dataset,
+                slices,
+                ends,
+                order,
+                loads,
+            }));
+        }
+        Ok(())
+    }
+
+    fn uncounted(&self, visit: &Visit) -> Error {
+        let url = self.shard(visit.strand).object.url();
+        Error::failed(format!("{url}: chunk {} could not be counted", visit.nth))
+    }
+}

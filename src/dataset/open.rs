@@ -1,0 +1,161 @@
+//! From SOURCEs and flags to a dataset.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use futures::future::try_join_all;
+use xxhash_rust::xxh3::{Xxh3, xxh3_64};
+
+use super::listing::{Listed, read_saved};
+use super::part::Part;
+use super::shard::Shard;
+use super::shelved::{Shelved, Use};
+use super::{Dataset, File, Sharded};
+use crate::base::{Error, Result};
+use crate::cache::{Cache, CachedObject};
+use crate::format::Reading;
+use crate::source::manifest::{self, Shelf};
+use crate::source::{self};
+
+#[derive(Clone, clap::Args)]
+#[group(id = "dataset_options")]
+pub struct Options {
+    #[command(flatten)]
+    pub reading: Reading,
+
+    /// Keep the shared index here, and not beside the data; a mount adds the counts it learns
+    #[arg(long, value_name = "URL")]
+    pub index: Option<String>,
+
+    /// Take the shards and their versions from this saved info.json
+    #[arg(long, value_name = "FILE")]
+    pub manifest: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub source: source::Options,
+}
+
+/// Opens the dataset that `sources` make together. `name` is given in a mount of several.
+pub async fn open(
+    name: Option<&str>,
+    sources: &[String],
+    options: &Options,
+    cache: &Arc<Cache>,
+) -> Result<Arc<dyn Dataset>> {
+    Ok(Sharded::open(name, sources, options, cache).await?)
+}
+
+impl Sharded {
+    pub async fn open(
+        name: Option<&str>,
+        sources: &[String],
+        options: &Options,
+        cache: &Arc<Cache>,
+    ) -> Result<Arc<Self>> {
+        let usage = if options.index.is_some() { Use::ReadAndAdd } else { Use::Read };
+        Self::open_as(name, sources, options, cache, usage).await
+    }
+
+    /// Opens a dataset whose index is about to be published, taking nothing from an older one.
+    pub async fn open_to_publish(
+        name: Option<&str>,
+        sources: &[String],
+        options: &Options,
+        cache: &Arc<Cache>,
+    ) -> Result<Arc<Self>> {
+        Self::open_as(name, sources, options, cache, Use::Ignore).await
+    }
+
+    async fn open_as(
+        name: Option<&str>,
+        sources: &[String],
+        options: &Options,
+        cache: &Arc<Cache>,
+        usage: Use,
+    ) -> Result<Arc<Self>> {
+        let index = match &options.index {
+            Some(url) => Some(Shelf {
+                source: source::open_directory(url, &options.source).await?,
+                folder: name.map(|name| format!("{name}/")).unwrap_or_default(),
+            }),
+            None => None,
+        };
+        let saved = options.manifest.as_deref().map(|path| read_saved(path, name)).transpose()?;
+        if saved.iter().flatten().any(|shard| shard.source.unwrap_or(0) >= sources.len()) {
+            return Err(Error::invalid("--manifest: it was saved from a mount of more sources"));
+        }
+        let parts = sources.iter().enumerate().map(async |(number, text)| match &saved {
+            Some(saved) => {
+                let own = saved.iter().filter(|shard| shard.source.unwrap_or(0) == number);
+                Part::restore(text, own.collect(), options, cache).await
+            }
+            // One manifest at --index cannot list several sources.
+            None => {
+                Part::list(text, index.as_ref().filter(|_| sources.len() == 1), options, cache)
+                    .await
+            }
+        });
+        let parts = try_join_all(parts).await?;
+        assemble(parts, index, options, cache, usage)
+    }
+}
+
+fn assemble(
+    parts: Vec<Part>,
+    index: Option<Shelf>,
+    options: &Options,
+    cache: &Arc<Cache>,
+    usage: Use,
+) -> Result<Arc<Sharded>> {
+    let (reading, is_saved) = (Arc::new(options.reading.clone()), options.manifest.is_some());
+    let (mut paths, is_alone) = (HashSet::new(), parts.len() == 1);
+    let mut all_paths = parts.iter().flat_map(|part| &part.listing.files);
+    let paths_collide = !is_alone && !all_paths.all(|(path, _)| paths.insert(path));
+    drop(paths);
+    let index = index.map(|shelf| Shelved::new(shelf, reading.id(), usage));
+
+    let (mut shards, mut fingerprint) = (Vec::new(), Xxh3::new());
+    let (mut urls, mut files, mut shard_counts, mut directories, mut about) =
+        (Vec::new(), Vec::new(), Vec::new(), Vec::new(), serde_json::Map::new());
+    fingerprint.update(&reading.id().to_le_bytes());
+    for (number, part) in parts.into_iter().enumerate() {
+        let selected = part.select(options)?;
+        let prefix = if paths_collide { format!("{number}/") } else { String::new() };
+        let own = part.listing.files.into_iter().map(|(path, object)| File {
+            path: format!("{prefix}{path}").into(),
+            object: CachedObject::new(part.location.source.clone(), object, cache.clone()),
+        });
+        let own: Vec<File> = own.collect();
+        let shelved =
+            index.clone().unwrap_or_else(|| Shelved::new(part.shelf, reading.id(), usage));
+        for selected in &selected {
+            let file = own[selected.file].clone();
+            fingerprint.update(format!("{}\0{}\0", file.path, file.object.size()).as_bytes());
+            // Beside its data, an index does not know what other sources it is mounted with.
+            let name = if index.is_some() { &file.path } else { &file.path[prefix.len()..] };
+            let shelved = (shelved.clone(), xxh3_64(name.as_bytes()));
+            shards.push(Shard::new(file, selected, reading.clone(), shelved));
+        }
+        if usage == Use::Ignore
+            && part.location.is_directory()
+            && !is_saved
+            && (is_alone || index.is_none())
+        {
+            let data =
+                own.iter().filter(|file| !file.object.object.key.starts_with(manifest::FOLDER));
+            directories
+                .push((shelved.shelf.clone(), data.map(|file| file.object.clone()).collect()));
+        }
+        if is_alone {
+            about = part.listing.about;
+        }
+        urls.push(part.location.url());
+        shard_counts.push(selected.len());
+        files.extend(own);
+    }
+    files.sort_by(|a, b| a.path.cmp(&b.path));
+    let (fingerprint, consulted) = (fingerprint.digest(), Default::default());
+    let listed = Listed { urls, files, shard_counts, directories, about, fingerprint, consulted };
+    Ok(Sharded::new(listed, shards, cache.clone()))
+}

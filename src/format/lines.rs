@@ -1,0 +1,42 @@
+//! The rules for a record of JSON Lines: it is a line's own bytes, less a shard's byte-order mark
+//! or a final CR. Only LF splits, and a line of only spaces, tabs and CRs is no record.
+
+use std::ops::Range;
+
+use crate::base::Error;
+use crate::base::units::MIB;
+
+pub const LONGEST_RECORD: u64 = 256 * MIB;
+
+const BOM: &[u8] = b"\xef\xbb\xbf";
+
+pub fn too_long(place: impl std::fmt::Display) -> Error {
+    Error::failed(format!(
+        "the record {place} is over the limit of 256 MiB; split it, or check that the file has \
+         one record a line"
+    ))
+}
+
+/// Where the first line that starts in a block begins, if one does. A block other than a shard's
+/// first begins with the last byte of the block before, and its own bytes end at `own_end`.
+pub fn first_start(block: &[u8], is_first: bool, own_end: usize) -> Option<usize> {
+    let start = match is_first {
+        true if block.starts_with(BOM) => BOM.len(),
+        true => 0,
+        false => memchr::memchr(b'\n', &block[..own_end])? + 1,
+    };
+    (start < own_end).then_some(start)
+}
+
+/// Each record whose line starts in `starts`, with its offset. A line starts at `starts.start`.
+pub fn records(bytes: &[u8], starts: Range<usize>) -> impl Iterator<Item = (usize, &[u8])> {
+    let ends = memchr::memchr_iter(b'\n', &bytes[starts.start..]).map(move |at| starts.start + at);
+    let mut next = starts.start;
+    let lines = ends.chain([bytes.len()]).map_while(move |end| {
+        let start = std::mem::replace(&mut next, end + 1);
+        (start < starts.end).then(|| (start, &bytes[start..end]))
+    });
+    lines
+        .filter(|(_, line)| !line.iter().all(|byte| matches!(byte, b' ' | b'\t' | b'\r')))
+        .map(|(start, line)| (start, line.strip_suffix(b"\r").unwrap_or(line)))
+}

@@ -1,0 +1,117 @@
+//! The kernel's table of mounts: finding ours in it, and taking them out.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use rustix::io::Errno;
+use rustix::mount::UnmountFlags;
+
+use crate::base::{Context, Error, Kind, Result};
+
+/// What mounts show as their source and as the subtype of `fuse`.
+pub const NAME: &str = "recordfs";
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Mount {
+    pub directory: PathBuf,
+    /// Tells it from a later mount at the same place.
+    id: String,
+    pub is_ours: bool,
+}
+
+/// Undoes the `\040` with which the kernel writes a space.
+fn unescape(mut field: &[u8]) -> PathBuf {
+    let mut path = Vec::new();
+    while let [byte, rest @ ..] = field {
+        let octal = rest
+            .get(..3)
+            .and_then(|digits| u8::from_str_radix(str::from_utf8(digits).ok()?, 8).ok());
+        let escaped = octal.filter(|_| *byte == b'\\');
+        path.push(escaped.unwrap_or(*byte));
+        field = &rest[if escaped.is_some() { 3 } else { 0 }..];
+    }
+    OsString::from_vec(path).into()
+}
+
+/// Every mount, with later ones after those that they cover.
+pub fn all() -> Result<Vec<Mount>> {
+    const TABLE: &str = "/proc/self/mountinfo";
+    let parse = |line: &[u8]| {
+        let fields: Vec<&[u8]> = line.split(|&byte| byte == b' ').collect();
+        let after = fields.iter().position(|field| *field == b"-")?;
+        let (kind, source) = (fields.get(after + 1)?, fields.get(after + 2)?);
+        let is_ours = kind.strip_prefix(b"fuse.") == Some(NAME.as_bytes())
+            || (*kind == b"fuse" && *source == NAME.as_bytes());
+        let id = String::from_utf8_lossy(&fields.get(..3)?.join(&b' ')).into_owned();
+        Some(Mount { directory: unescape(fields.get(4)?), id, is_ours })
+    };
+    Ok(std::fs::read(TABLE).at(TABLE)?.split(|&byte| byte == b'\n').filter_map(parse).collect())
+}
+
+/// The mount that shows at `directory`, which is as [`normalize`] gives it.
+pub fn at(directory: &Path) -> Result<Option<Mount>> {
+    Ok(all()?.into_iter().rfind(|mount| mount.directory == directory))
+}
+
+/// The path that the kernel's table has for `directory`, even if it is a dead mount or missing.
+pub fn normalize(directory: &Path) -> Result<PathBuf> {
+    let absolute = std::path::absolute(directory).at(directory.display())?;
+    let by_parent = || Some(normalize(absolute.parent()?).ok()?.join(absolute.file_name()?));
+    Ok(absolute.canonicalize().ok().or_else(by_parent).unwrap_or_else(|| absolute.clone()))
+}
+
+impl Mount {
+    /// Whether its daemon is gone. `stat` could be answered from the kernel's cache; this cannot.
+    pub fn is_dead(&self) -> bool {
+        matches!(rustix::fs::statfs(&self.directory), Err(Errno::NOTCONN | Errno::CONNABORTED))
+    }
+
+    /// Fails with EBUSY if it is in use, unless `lazily`.
+    pub fn unmount(&self, lazily: bool) -> Result<()> {
+        let flags = if lazily { UnmountFlags::DETACH } else { UnmountFlags::empty() };
+        let place = self.directory.display();
+        match rustix::mount::unmount(&self.directory, flags) {
+            Err(Errno::BUSY) => Err(Error::errno(libc::EBUSY).at(place)),
+            Err(Errno::PERM) => {
+                let flags = if lazily { "-uz" } else { "-u" };
+                let mut command = Command::new("fusermount3");
+                let output =
+                    command.env("LC_ALL", "C").args([flags, "--"]).arg(&self.directory).output();
+                let output = output.at("fusermount3")?;
+                let said = String::from_utf8_lossy(&output.stderr);
+                let kind = if said.contains("resource busy") {
+                    Kind::Errno(libc::EBUSY)
+                } else {
+                    Kind::Failed
+                };
+                if output.status.success() { Ok(()) } else { Err(Error::new(kind, said.trim())) }
+            }
+            result => result.at(place),
+        }
+    }
+
+    /// The id and name of each process that has a file, or its working directory, in the mount.
+    pub fn holders(&self) -> Vec<(u32, String)> {
+        let entries = |path: &Path| std::fs::read_dir(path).into_iter().flatten().flatten();
+        let holder = |process: std::fs::DirEntry| {
+            let (pid, path) = (process.file_name().to_str()?.parse().ok()?, process.path());
+            let links =
+                ["fd", "map_files"].into_iter().flat_map(|folder| entries(&path.join(folder)));
+            let mut links = links.map(|entry| entry.path()).chain([path.join("cwd")]);
+            let holds =
+                links.any(|link| link.read_link().is_ok_and(|to| to.starts_with(&self.directory)));
+            holds.then(|| {
+                (
+                    pid,
+                    std::fs::read_to_string(path.join("comm"))
+                        .unwrap_or_default()
+                        .trim()
+                        .to_owned(),
+                )
+            })
+        };
+        entries(Path::new("/proc")).filter_map(holder).collect()
+    }
+}

@@ -1,0 +1,107 @@
+//! A keyed permutation of `0..n` that needs no table: a Feistel network over the next power of
+//! two, applied again until it lands below `n`.
+
+/// Twice the four that theory asks for, since the halves can be as narrow as three bits.
+const ROUNDS: usize = 8;
+/// Narrower networks reach too few of the permutations of a handful of items.
+const FEWEST_BITS: u32 = 6;
+/// 2⁶⁴ divided by the golden ratio.
+const STEP: u64 = 0x9E37_79B9_7F4A_7C15;
+
+/// What a key is for, so that no two choices of one epoch are correlated.
+#[derive(Clone, Copy)]
+pub enum Purpose {
+    Strands,
+    /// The record at which the ring of strands is first cut.
+    Ring,
+    RowGroups {
+        shard: u32,
+    },
+    Window {
+        lane: u32,
+        number: u64,
+    },
+    Global,
+}
+
+impl Purpose {
+    pub fn key(self, seed: i128, epoch: u64) -> u64 {
+        let words = match self {
+            Self::Strands => [1, 0, 0],
+            Self::Ring => [2, 0, 0],
+            Self::RowGroups { shard } => [3, shard.into(), 0],
+            Self::Window { lane, number } => [4, lane.into(), number],
+            Self::Global => [5, 0, 0],
+        };
+        [seed as u64, (seed >> 64) as u64, epoch]
+            .into_iter()
+            .chain(words)
+            .fold(0, |key: u64, word| scramble(key.wrapping_add(STEP) ^ word))
+    }
+}
+
+/// The finaliser of SplitMix64: a bijection in which every bit affects every other.
+fn scramble(x: u64) -> u64 {
+    let x = (x ^ (x >> 30)).wrapping_mul(0xBF58_476D_1CE4_E5B9);
+    let x = (x ^ (x >> 27)).wrapping_mul(0x94D0_49BB_1331_11EB);
+    x ^ (x >> 31)
+}
+
+#[derive(Clone, Debug)]
+pub struct Permutation {
+    n: u64,
+    low_bits: u32,
+    /// The masks of the low and the high half.
+    masks: [u64; 2],
+    /// `None` leaves everything in its place.
+    keys: Option<[u64; ROUNDS]>,
+}
+
+impl Permutation {
+    pub fn new(n: u64, key: u64) -> Self {
+        let bits = (u64::BITS - n.saturating_sub(1).leading_zeros()).max(FEWEST_BITS);
+        let low_bits = bits / 2;
+        let key_of = |round: usize| scramble(key.wrapping_add(STEP.wrapping_mul(round as u64 + 1)));
+        let masks = [(1 << low_bits) - 1, (1 << (bits - low_bits)) - 1];
+        Self { n, low_bits, masks, keys: Some(std::array::from_fn(key_of)) }
+    }
+
+    pub fn identity(n: u64) -> Self {
+        Self { keys: None, ..Self::new(n, 0) }
+    }
+
+    /// The item at `place`.
+    pub fn at(&self, place: u64) -> u64 {
+        self.walk(place, |keys, halves| {
+            for (round, key) in keys.iter().enumerate() {
+                let (this, other) = (round % 2, 1 - round % 2);
+                let mixed = halves[this].wrapping_add(scramble(halves[other] ^ key));
+                halves[this] = mixed & self.masks[this];
+            }
+        })
+    }
+
+    /// The place of `item`.
+    pub fn place_of(&self, item: u64) -> u64 {
+        self.walk(item, |keys, halves| {
+            for (round, key) in keys.iter().enumerate().rev() {
+                let (this, other) = (round % 2, 1 - round % 2);
+                let mixed = halves[this].wrapping_sub(scramble(halves[other] ^ key));
+                halves[this] = mixed & self.masks[this];
+            }
+        })
+    }
+
+    fn walk(&self, mut x: u64, network: impl Fn(&[u64; ROUNDS], &mut [u64; 2])) -> u64 {
+        assert!(x < self.n, "{x} is outside a permutation of {}", self.n);
+        let Some(keys) = &self.keys else { return x };
+        loop {
+            let mut halves = [x & self.masks[0], x >> self.low_bits];
+            network(keys, &mut halves);
+            x = halves[1] << self.low_bits | halves[0];
+            if x < self.n {
+                return x;
+            }
+        }
+    }
+}

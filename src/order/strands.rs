@@ -1,0 +1,58 @@
+//! The strands of a dataset, known from its listing alone, in memory that grows with the shards
+//! and not with their size.
+
+use crate::base::units::MIB;
+
+/// A part of a shard that must be read from its beginning.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Strand {
+    pub shard: u32,
+    /// Which mebibyte of a plain shard; 0 for any other.
+    pub part: u32,
+}
+
+pub struct Strands {
+    /// The number of each shard's first strand, then the number of strands.
+    firsts: Vec<u64>,
+    /// The listed size of each shard's last strand. All others are exactly 1 MiB.
+    last_sizes: Vec<u64>,
+}
+
+impl Strands {
+    /// Takes each shard's size, and whether its name says that it is plain JSON Lines.
+    pub fn new(shards: impl IntoIterator<Item = (u64, bool)>) -> Self {
+        let (mut firsts, mut last_sizes, mut total) = (vec![0], Vec::new(), 0);
+        for (size, is_plain) in shards {
+            let count = if is_plain { size.div_ceil(MIB).max(1) } else { 1 };
+            total += count;
+            firsts.push(total);
+            // An empty shard weighs one byte, so that every strand has a place and a turn.
+            last_sizes.push((size - (count - 1) * MIB).max(1));
+        }
+        Self { firsts, last_sizes }
+    }
+
+    pub fn len(&self) -> u64 {
+        self.firsts[self.last_sizes.len()]
+    }
+
+    pub fn get(&self, number: u64) -> Strand {
+        let shard = self.firsts.partition_point(|&first| first <= number) - 1;
+        Strand { shard: shard as u32, part: (number - self.firsts[shard]) as u32 }
+    }
+
+    pub fn number(&self, strand: Strand) -> u64 {
+        self.firsts[strand.shard as usize] + u64::from(strand.part)
+    }
+
+    pub fn size(&self, strand: Strand) -> u64 {
+        let shard = strand.shard as usize;
+        let is_last = self.number(strand) + 1 == self.firsts[shard + 1];
+        if is_last { self.last_sizes[shard] } else { MIB }
+    }
+
+    /// The number and size of every strand that may not be 1 MiB.
+    pub(super) fn irregular(&self) -> impl Iterator<Item = (u64, u64)> {
+        self.firsts[1..].iter().map(|end| end - 1).zip(self.last_sizes.iter().copied())
+    }
+}

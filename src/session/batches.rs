@@ -1,0 +1,325 @@
+//! A rank's batches by number, built ahead of its readers.
+//!
+//! Readers may be several workers that take interleaved numbers, so read-ahead follows the highest
+//! number asked for and keeps the batches that it passed until they have been read.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZeroUsize;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use bytes::Bytes;
+use lru::LruCache;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::Instant;
+
+use crate::base::units::MIB;
+use crate::base::{Flights, Result, stats};
+use crate::dataset::Feed;
+use crate::order::Steps;
+
+/// How far a session builds ahead. It refills from half of this, in a burst, since waking the
+/// builder for each batch costs as much as building one.
+const AHEAD_BYTES: u64 = 12 * MIB;
+const AHEAD_BATCHES: usize = 512;
+/// What is kept for workers that lag.
+const BEHIND_BYTES: u64 = 16 * MIB;
+/// Built batches of all sessions. Each may have one batch ahead whatever the others hold.
+const ALL_BYTES: u64 = 40 * MIB;
+/// This many misses in a row behind the leader mean that the readers have gone back.
+const MISSES_TO_FOLLOW: u32 = 4;
+/// A session unread for this long gives back everything.
+const IDLE: Duration = Duration::from_secs(60);
+/// It gives back its windows this soon if the cache is too full for a session that is being read.
+const IDLE_WHEN_CROWDED: Duration = Duration::from_secs(2);
+/// The kernel asks again for the size of a file that has just been read.
+const REMEMBERED_SIZES: NonZeroUsize = NonZeroUsize::new(256).unwrap();
+
+/// Counts the reads of all sessions, so that one can tell that it is another's turn.
+static READS: AtomicU64 = AtomicU64::new(0);
+
+#[derive(Default)]
+struct Queue {
+    batches: BTreeMap<u64, Bytes>,
+    bytes: u64,
+}
+
+impl Queue {
+    fn insert(&mut self, number: u64, batch: Bytes) {
+        self.remove(number);
+        self.bytes += batch.len() as u64;
+        stats::READY_BYTES.add(batch.len() as u64);
+        stats::READY_BATCHES.add(1);
+        self.batches.insert(number, batch);
+    }
+
+    fn remove(&mut self, number: u64) -> Option<Bytes> {
+        let batch = self.batches.remove(&number)?;
+        self.bytes -= batch.len() as u64;
+        stats::READY_BYTES.sub(batch.len() as u64);
+        stats::READY_BATCHES.sub(1);
+        Some(batch)
+    }
+
+    fn first(&self) -> Option<u64> {
+        self.batches.keys().next().copied()
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        stats::READY_BYTES.sub(self.bytes);
+        stats::READY_BATCHES.sub(self.batches.len() as u64);
+    }
+}
+
+struct State {
+    /// The first number that no reader has asked for.
+    unasked: u64,
+    ahead: Queue,
+    behind: Queue,
+    /// The next number for the builder.
+    unbuilt: u64,
+    /// The number that the feed was last advanced to.
+    advanced: u64,
+    /// The numbers that are being built.
+    building: BTreeSet<u64>,
+    misses: u32,
+    builder: Builder,
+    /// When it was last read, and what [`READS`] and the cache's spills were then.
+    used: (Instant, u64, u64),
+    sizes: Option<LruCache<u64, u64>>,
+}
+
+#[derive(PartialEq)]
+enum Builder {
+    Absent,
+    Working,
+    Parked,
+}
+
+impl State {
+    fn keep(&mut self, number: u64, batch: Bytes) {
+        if number >= self.unasked {
+            return self.ahead.insert(number, batch);
+        }
+        while self.behind.bytes > BEHIND_BYTES
+            && let Some(first) = self.behind.first()
+        {
+            self.behind.remove(first);
+        }
+        self.behind.insert(number, batch);
+    }
+
+    /// Notes a reader's request, and answers it if the batch is built.
+    fn ask(&mut self, number: u64) -> Option<Bytes> {
+        self.used = (Instant::now(), READS.fetch_add(1, Relaxed) + 1, stats::SPILLS.get());
+        if number < self.unasked && !self.behind.batches.contains_key(&number) {
+            self.misses += 1;
+            if self.misses == MISSES_TO_FOLLOW {
+                (self.ahead, self.unasked, self.unbuilt, self.advanced) =
+                    (Queue::default(), number, 0, 0);
+            }
+        }
+        if number >= self.unasked {
+            (self.unasked, self.misses) = (number + 1, 0);
+            self.unbuilt = self.unbuilt.max(self.unasked);
+            while let Some(passed) = self.ahead.first().filter(|&first| first <= number)
+                && let Some(batch) = self.ahead.remove(passed)
+            {
+                self.keep(passed, batch);
+            }
+        }
+        self.behind.batches.get(&number).cloned()
+    }
+
+    /// Whether there is less ahead than one part in `parts` of what there may be.
+    fn is_short(&self, parts: u64) -> bool {
+        let len = self.ahead.batches.len();
+        let has_room =
+            self.ahead.bytes < AHEAD_BYTES / parts && len < AHEAD_BATCHES / parts as usize;
+        len == 0 || (has_room && stats::READY_BYTES.get() < ALL_BYTES)
+    }
+}
+
+pub struct Batches {
+    feed: Arc<dyn Feed>,
+    steps: Steps,
+    state: Mutex<State>,
+    builds: Flights<u64, Option<Bytes>>,
+    wake: Arc<Notify>,
+}
+
+/// Takes a number off the list of those being built.
+struct Building(Arc<Batches>, u64);
+
+impl Drop for Building {
+    fn drop(&mut self) {
+        self.0.state.lock().building.remove(&self.1);
+    }
+}
+
+impl Batches {
+    pub fn new(feed: Arc<dyn Feed>, steps: Steps) -> Arc<Self> {
+        let state = State {
+            unasked: 0,
+            ahead: Queue::default(),
+            behind: Queue::default(),
+            unbuilt: 0,
+            advanced: 0,
+            building: BTreeSet::new(),
+            misses: 0,
+            builder: Builder::Absent,
+            used: (Instant::now(), 0, 0),
+            sizes: None,
+        };
+        Arc::new(Self {
+            feed,
+            steps,
+            state: Mutex::new(state),
+            builds: Flights::default(),
+            wake: Arc::default(),
+        })
+    }
+
+    /// A batch, or `None` if this rank has no such batch.
+    pub async fn get(self: &Arc<Self>, number: u64) -> Result<Option<Bytes>> {
+        let built = {
+            let mut state = self.state.lock();
+            let built = state.ask(number);
+            if built.is_none() {
+                state.building.insert(number);
+            }
+            if state.builder != Builder::Working && state.is_short(2) && self.feed.is_repeatable() {
+                match std::mem::replace(&mut state.builder, Builder::Working) {
+                    Builder::Absent => {
+                        drop(tokio::spawn(build_ahead(Arc::downgrade(self), self.wake.clone())))
+                    }
+                    _ => self.wake.notify_one(),
+                }
+            }
+            built
+        };
+        if built.is_some() {
+            return Ok(built);
+        }
+        let _building = Building(self.clone(), number);
+        // Building is too long a job for the thread that answers hits.
+        tokio::task::yield_now().await;
+        self.build(number, None).await
+    }
+
+    pub fn done(&self, number: u64) {
+        let mut state = self.state.lock();
+        if let Some(batch) = state.behind.remove(number) {
+            state
+                .sizes
+                .get_or_insert_with(|| LruCache::new(REMEMBERED_SIZES))
+                .put(number, batch.len() as u64);
+        }
+    }
+
+    pub fn known_size(&self, number: u64) -> Option<u64> {
+        self.state.lock().sizes.as_ref()?.peek(&number).copied()
+    }
+
+    async fn positions(&self, number: u64) -> Result<Vec<u64>> {
+        let span = self.steps.span(number);
+        let end = self.feed.end_within(span.clone()).await?;
+        Ok(self.steps.positions(span.start..end, self.feed.lanes().await?))
+    }
+
+    async fn build(
+        self: &Arc<Self>,
+        number: u64,
+        positions: Option<Vec<u64>>,
+    ) -> Result<Option<Bytes>> {
+        let this = self.clone();
+        let build = async move {
+            if let Some(built) = this.state.lock().behind.batches.get(&number) {
+                return Ok(Some(built.clone()));
+            }
+            let positions = match positions {
+                Some(positions) => positions,
+                None => this.positions(number).await?,
+            };
+            let batch =
+                if positions.is_empty() { Vec::new() } else { this.feed.read(&positions).await? };
+            let batch = Some(Bytes::from(batch)).filter(|batch| !batch.is_empty());
+            Ok(batch.inspect(|batch| this.state.lock().keep(number, batch.clone())))
+        };
+        self.builds.join(number, build).await
+    }
+
+    /// Builds the next batch that no one has asked for, and says whether there may be more to do.
+    async fn build_one(self: &Arc<Self>) -> Result<bool> {
+        let (number, front) = {
+            let mut state = self.state.lock();
+            if !state.is_short(1) {
+                return Ok(false);
+            }
+            // The feed may not let go of what a reader's own build still needs.
+            let front = state.building.range(state.advanced..).next().copied();
+            state.advanced = front.unwrap_or(u64::MAX).min(state.unbuilt);
+            (state.unbuilt, state.advanced)
+        };
+        if front < number {
+            self.feed.advance(&self.positions(front).await?).await?;
+        }
+        let positions = self.positions(number).await?;
+        if positions.is_empty() {
+            if front == number {
+                self.feed.rest();
+            }
+            return Ok(false);
+        }
+        if front == number {
+            self.feed.advance(&positions).await?;
+        }
+        self.build(number, Some(positions)).await?;
+        let mut state = self.state.lock();
+        state.unbuilt += u64::from(state.unbuilt == number);
+        Ok(true)
+    }
+
+    /// Gives back what an idle session holds, and says whether that was everything.
+    fn rest_if_idle(&self) -> bool {
+        let mut state = self.state.lock();
+        let (at, reads, spills) = state.used;
+        if state.builder != Builder::Parked || !state.building.is_empty() {
+            return false;
+        }
+        let is_idle = at.elapsed() >= IDLE;
+        let is_crowded = READS.load(Relaxed) > reads && stats::SPILLS.get() > spills;
+        if is_idle {
+            (state.ahead, state.behind, state.sizes) = Default::default();
+            (state.unbuilt, state.builder) = (state.unasked, Builder::Absent);
+        }
+        drop(state);
+        if is_idle || (is_crowded && at.elapsed() >= IDLE_WHEN_CROWDED) {
+            self.feed.rest();
+        }
+        is_idle
+    }
+}
+
+/// Runs while its session is being read.
+async fn build_ahead(batches: Weak<Batches>, wake: Arc<Notify>) {
+    loop {
+        let Some(this) = batches.upgrade() else { return };
+        // A reader that needs what failed here tries again, and gets the error.
+        if crate::base::task::catch_panic(this.build_one()).await.unwrap_or(false) {
+            tokio::task::consume_budget().await;
+            continue;
+        }
+        this.state.lock().builder = Builder::Parked;
+        drop(this);
+        while tokio::time::timeout(IDLE_WHEN_CROWDED / 2, wake.notified()).await.is_err() {
+            if batches.upgrade().is_none_or(|this| this.rest_if_idle()) {
+                return;
+            }
+        }
+    }
+}

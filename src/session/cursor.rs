@@ -1,0 +1,83 @@
+//! Gives every batch to exactly one reader.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+
+#[derive(Default)]
+pub struct Cursor(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    /// The first number that has never been reserved.
+    fresh: u64,
+    /// The lower numbers that have not been read, whether or not someone holds them.
+    untaken: BTreeSet<u64>,
+    /// Those of them that no one holds, with their content if it was fetched.
+    returned: BTreeMap<u64, Option<Bytes>>,
+}
+
+impl Cursor {
+    pub fn reserve(self: &Arc<Self>) -> Lease {
+        let mut state = self.0.lock();
+        let (number, batch) = state.returned.pop_first().unwrap_or((state.fresh, None));
+        state.fresh = state.fresh.max(number + 1);
+        state.untaken.insert(number);
+        Lease { cursor: self.clone(), number, batch, is_taken: AtomicBool::new(false) }
+    }
+
+    /// Whether a batch that came back is waiting, which a reader at the end must not miss.
+    pub fn has_batch_before(&self, number: u64) -> bool {
+        self.0.lock().returned.range(..number).next().is_some()
+    }
+
+    pub fn first_untaken(&self) -> u64 {
+        let state = self.0.lock();
+        state.untaken.first().copied().unwrap_or(state.fresh)
+    }
+}
+
+/// One reader's hold on a batch. Dropped untaken, it is handed out again first.
+pub struct Lease {
+    cursor: Arc<Cursor>,
+    number: u64,
+    batch: Option<Bytes>,
+    is_taken: AtomicBool,
+}
+
+impl Lease {
+    pub(super) fn number(&self) -> u64 {
+        self.number
+    }
+
+    pub(super) fn is_filled(&self) -> bool {
+        self.batch.is_some()
+    }
+
+    pub(super) fn fill(&mut self, batch: Bytes) {
+        self.batch = Some(batch);
+    }
+
+    pub fn bytes(&self) -> Bytes {
+        self.batch.clone().unwrap_or_default()
+    }
+
+    /// Makes the batch this reader's for good.
+    pub fn take(&self) {
+        if !self.is_taken.swap(true, Relaxed) {
+            self.cursor.0.lock().untaken.remove(&self.number);
+            crate::base::stats::BATCHES.add(1);
+        }
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        if !*self.is_taken.get_mut() {
+            self.cursor.0.lock().returned.insert(self.number, self.batch.take());
+        }
+    }
+}

@@ -1,0 +1,248 @@
+//! From a name to an inode and its attributes, and back to a path.
+
+use std::sync::{Arc, Weak};
+
+use bytes::Bytes;
+
+use super::files::{Child, Folder};
+use super::names::{self, RecordsEntry};
+use super::node::{Node, Role};
+use super::transient::{Purpose, Transient};
+use super::{Attr, Ino, ROOT, Tree, absent, node};
+use crate::base::units::MIB;
+use crate::base::{Error, Result};
+
+/// Enough records for every reader of a large machine to be between its lookup and its open.
+const LOOKED_UP: usize = 256;
+const LOOKED_UP_BYTES: usize = 8 * MIB as usize;
+
+const SESSION: &[(&str, Role)] = &[
+    ("next", Role::Next),
+    ("batches", Role::Batches),
+    ("count", Role::BatchCount),
+    ("state", Role::State),
+];
+const META: &[(&str, Role)] = &[("stats.json", Role::Stats), ("errors.log", Role::Errors)];
+const DATASET: &[(&str, Role)] =
+    &[("count", Role::Count), ("records", Role::Records), ("files", Role::Folder)];
+
+impl Tree {
+    /// The entries of a folder whose entries never change. `session` is among them as its role
+    /// alone: its inode is not known until it is opened.
+    pub(super) fn fixed_entries(&self, folder: Node) -> Vec<(&str, Node)> {
+        let owner = folder.owner;
+        let own = |entries: &'static [(&str, Role)]| {
+            entries.iter().map(move |&(name, role)| (name, role.of(owner)))
+        };
+        match folder.role {
+            Role::Session => own(SESSION).collect(),
+            Role::Meta => own(META).collect(),
+            Role::Scope => {
+                let mut entries = vec![
+                    ("info.json", Role::Info.of(owner)),
+                    ("sessions", Role::Sessions.of(owner)),
+                ];
+                entries.extend(
+                    self.has_own_session(owner).then_some(("session", Role::Session.of(0))),
+                );
+                entries.extend(own(DATASET).filter(|_| self.dataset(owner).is_ok()));
+                if owner == 0 {
+                    entries.push((".recordfs", Role::Meta.of(0)));
+                    entries.extend(
+                        self.named()
+                            .iter()
+                            .zip(1..)
+                            .map(|((name, _), at)| (&**name, Role::Scope.of(at))),
+                    );
+                }
+                entries
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// Finds a child. Each success must be matched by a `forget`.
+    pub async fn lookup(&self, parent: Ino, name: &str) -> Result<Attr> {
+        let parent = node(parent)?;
+        let child = match parent.role {
+            Role::Scope if name == "session" => self.open_session(parent.owner, "")?,
+            // Shells, Python and git look for files of their own in any folder.
+            Role::Sessions if name.starts_with('.') => return Err(absent()),
+            Role::Sessions => self.open_session(parent.owner, name)?,
+            Role::Records => self.lookup_records(parent.owner, name).await?,
+            Role::Batches => Role::Batch.nth(parent.owner, names::batch(name).ok_or_else(absent)?),
+            Role::Folder => {
+                let folder = Folder::new(self.dataset(parent.owner)?.files(), parent.number);
+                child_node(parent.owner, folder.child(name).ok_or_else(absent)?)
+            }
+            role if role.is_directory() => {
+                let entries = self.fixed_entries(parent);
+                entries.into_iter().find(|(known, _)| *known == name).ok_or_else(absent)?.1
+            }
+            _ => return Err(Error::errno(libc::ENOTDIR)),
+        };
+        if matches!(child.role, Role::Batches | Role::State) {
+            self.session(child)?.require_repeatable()?;
+        }
+        if !child.role.is_generated() {
+            return self.describe(child, true).await;
+        }
+        let fresh = {
+            let (mut transients, purpose) = (self.transients.lock(), Purpose::Generated(child));
+            let unbound = Transient::Generated { file: child, content: Weak::new() };
+            transients.reuse(&purpose).unwrap_or_else(|| transients.add(purpose, unbound))
+        };
+        self.describe(fresh, true).await
+    }
+
+    async fn lookup_records(&self, scope: usize, name: &str) -> Result<Node> {
+        let dataset = self.dataset(scope)?;
+        let (purpose, range) = match names::records_entry(name).ok_or_else(absent)? {
+            RecordsEntry::One(number) => return Ok(Role::Record.nth(scope, number)),
+            RecordsEntry::Range(range) => (Purpose::Records(scope, range.clone()), range),
+            RecordsEntry::Offsets => (Purpose::Offsets(scope), 0..u64::MAX),
+        };
+        if let Some(known) = self.transients.lock().reuse(&purpose) {
+            return Ok(known);
+        }
+        let end = dataset.count_below(range.end.max(range.start.saturating_add(1))).await?;
+        // All of an empty dataset is an empty file, but a range must begin at a record.
+        if range.start >= end && range.end != u64::MAX || range.start > end {
+            return Err(absent());
+        }
+        let extent = Arc::clone(dataset).extent(range.start..end.min(range.end)).await?;
+        let transient = match purpose {
+            Purpose::Offsets(_) => Transient::Offsets(extent, end),
+            _ => Transient::Records(extent),
+        };
+        let mut transients = self.transients.lock();
+        Ok(transients.reuse(&purpose).unwrap_or_else(|| transients.add(purpose, transient)))
+    }
+
+    pub async fn attr(&self, ino: Ino) -> Result<Attr> {
+        self.describe(node(ino)?, false).await
+    }
+
+    async fn describe(&self, node: Node, is_lookup: bool) -> Result<Attr> {
+        let mut attr = Attr {
+            ino: node.ino(),
+            shown_ino: node.ino(),
+            is_directory: node.role.is_directory(),
+            size: 0,
+            modified: self.began,
+            name_is_stable: true,
+            is_stable: true,
+        };
+        attr.size = match node.role {
+            Role::Record => {
+                let record = self.record(node).await?;
+                let size = record.len() as u64;
+                if is_lookup {
+                    self.keep_for_open(node, record);
+                }
+                size
+            }
+            Role::Batch => self.session(node)?.batch_size(node.number).await?.ok_or_else(absent)?,
+            Role::File => self
+                .dataset(node.owner)?
+                .files()
+                .get(node.number as usize)
+                .ok_or_else(absent)?
+                .object
+                .size(),
+            Role::Transient => match self.transients.lock().get(node).ok_or_else(absent)? {
+                Transient::Records(extent) => extent.size(),
+                Transient::Offsets(_, records) => (records + 1) * size_of::<u64>() as u64,
+                Transient::Generated { file, content } => {
+                    let content = content.upgrade();
+                    (attr.shown_ino, attr.name_is_stable, attr.is_stable) =
+                        (file.ino(), false, content.is_some());
+                    content.map_or(0, |content| content.size())
+                }
+            },
+            _ => 0,
+        };
+        Ok(attr)
+    }
+
+    pub(super) async fn record(&self, node: Node) -> Result<Bytes> {
+        self.dataset(node.owner)?.record(node.number).await?.ok_or_else(absent)
+    }
+
+    fn keep_for_open(&self, node: Node, record: Bytes) {
+        let mut kept = self.looked_up.lock();
+        let mut bytes: usize = kept.iter().map(|(_, record)| record.len()).sum();
+        while (kept.len() >= LOOKED_UP || bytes > LOOKED_UP_BYTES)
+            && let Some((_, oldest)) = kept.pop_front()
+        {
+            bytes -= oldest.len();
+        }
+        kept.push_back((node, record));
+    }
+
+    /// Looks up a whole path, for those that have no kernel to do it. The result must be forgotten.
+    pub async fn resolve(&self, path: &str) -> Result<Attr> {
+        let mut attr = self.attr(ROOT).await?;
+        for name in path.split('/').filter(|name| !matches!(*name, "" | ".")) {
+            let child = self.lookup(attr.ino, name).await;
+            self.forget(attr.ino, 1);
+            attr = child?;
+        }
+        Ok(attr)
+    }
+
+    /// Where a node is, for messages. A folder's path ends in `/`, and the root's is empty.
+    pub(super) fn path(&self, node: Node) -> String {
+        let (owner, number) = (node.owner, node.number);
+        let below = |role: Role, name: &dyn std::fmt::Display| {
+            format!("{}{name}", self.path(role.of(owner)))
+        };
+        let named = |entries: &[(&'static str, Role)]| {
+            entries.iter().find(|(_, role)| *role == node.role).map_or("", |entry| entry.0)
+        };
+        let files = || self.dataset(owner).map_or(&[][..], |dataset| dataset.files());
+        match node.role {
+            Role::Scope => owner
+                .checked_sub(1)
+                .and_then(|at| self.named().get(at))
+                .map_or(String::new(), |(name, _)| format!("{name}/")),
+            Role::Info => below(Role::Scope, &"info.json"),
+            Role::Count => below(Role::Scope, &"count"),
+            Role::Records => below(Role::Scope, &"records/"),
+            Role::Record => below(Role::Records, &format_args!("{number}.json")),
+            Role::Folder => {
+                below(Role::Scope, &format_args!("files/{}", Folder::new(files(), number).prefix()))
+            }
+            Role::File => {
+                below(Role::Folder, &files().get(number as usize).map_or("", |file| &file.path))
+            }
+            Role::Sessions => below(Role::Scope, &"sessions/"),
+            Role::Session => match self.sessions.lock().name(owner) {
+                Some((scope, name)) if name.is_empty() => {
+                    self.path(Role::Scope.of(scope)) + "session/"
+                }
+                Some((scope, name)) => format!("{}{name}/", self.path(Role::Sessions.of(scope))),
+                None => String::new(),
+            },
+            Role::Next | Role::State | Role::BatchCount => below(Role::Session, &named(SESSION)),
+            Role::Batches => below(Role::Session, &"batches/"),
+            Role::Batch => below(Role::Batches, &format_args!("{number}.jsonl")),
+            Role::Meta => ".recordfs/".to_owned(),
+            Role::Stats | Role::Errors => below(Role::Meta, &named(META)),
+            Role::Transient => {
+                let transient = self.transients.lock().get(node).cloned();
+                match transient {
+                    Some(Transient::Generated { file, .. }) => self.path(file),
+                    _ => "a range of records".to_owned(),
+                }
+            }
+        }
+    }
+}
+
+pub(super) fn child_node(scope: usize, child: Child) -> Node {
+    match child {
+        Child::File(file) => Role::File.nth(scope, file as u64),
+        Child::Folder(folder) => Role::Folder.nth(scope, folder.number()),
+    }
+}

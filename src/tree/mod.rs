@@ -1,0 +1,196 @@
+//! The tree that a mount shows: paths, inodes and open files. It names no kernel type, so `cat`
+//! and the server use it as it is. `docs/tree.md` describes it for users.
+
+mod files;
+mod list;
+mod lookup;
+mod names;
+mod node;
+mod open;
+mod report;
+mod sessions;
+mod transient;
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+
+use crate::base::{Error, Result, stats};
+use crate::cache::Cache;
+use crate::dataset::Dataset;
+use crate::session::{Plan, Session, Settings, Subject};
+pub use list::DirEntry;
+pub use node::{Ino, ROOT};
+use node::{Node, Role};
+pub use open::{Caching, OpenFile};
+use sessions::Sessions;
+use transient::Transients;
+
+/// What the root of a mount of named datasets holds besides them.
+pub const RESERVED_NAMES: &[&str] = &["info.json", "session", "sessions", "store", ".recordfs"];
+
+pub enum Datasets {
+    One(Arc<dyn Dataset>),
+    Named(Vec<(String, Arc<dyn Dataset>)>),
+}
+
+impl Datasets {
+    /// Each dataset, with its name if it has one.
+    pub fn iter(&self) -> impl Iterator<Item = (Option<&str>, &Arc<dyn Dataset>)> {
+        let (one, named) = match self {
+            Self::One(dataset) => (Some(dataset), &[][..]),
+            Self::Named(named) => (None, &named[..]),
+        };
+        let named = named.iter().map(|(name, dataset)| (Some(name.as_str()), dataset));
+        one.map(|dataset| (None, dataset)).into_iter().chain(named)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Attr {
+    /// What the kernel calls this node.
+    pub ino: Ino,
+    /// What `stat` shows, which for a generated file is the same on every lookup.
+    pub shown_ino: Ino,
+    pub is_directory: bool,
+    pub size: u64,
+    pub modified: SystemTime,
+    /// Whether the name will keep this inode, and whether the inode will keep these attributes.
+    pub name_is_stable: bool,
+    pub is_stable: bool,
+}
+
+pub struct Tree {
+    datasets: Datasets,
+    /// What the mount's flags say.
+    settings: Settings,
+    cache: Arc<Cache>,
+    /// More for `stats.json` to say of the process that shows this tree.
+    process: serde_json::Map<String, serde_json::Value>,
+    began: SystemTime,
+    sessions: Mutex<Sessions>,
+    transients: Mutex<Transients>,
+    /// Records that were read for a lookup, and that an open is about to want.
+    looked_up: Mutex<std::collections::VecDeque<(Node, Bytes)>>,
+}
+
+impl Tree {
+    /// Fails if `settings` do not describe a session of these datasets.
+    pub fn new(
+        datasets: Datasets,
+        settings: Settings,
+        cache: Arc<Cache>,
+        process: serde_json::Map<String, serde_json::Value>,
+    ) -> Result<Arc<Self>> {
+        let (sessions, transients, looked_up) = Default::default();
+        let began = SystemTime::now();
+        let tree =
+            Self { datasets, settings, cache, process, began, sessions, transients, looked_up };
+        for scope in (0..tree.scopes()).filter(|&scope| tree.has_own_session(scope)) {
+            match tree.open_session(scope, "") {
+                // A state that is given as flags fits one dataset of a mount, if that.
+                Err(error) if scope > 0 && error.kind() == crate::base::Kind::Stale => {}
+                opened => drop(opened?),
+            }
+        }
+        Ok(Arc::new(tree))
+    }
+
+    pub fn datasets(&self) -> &Datasets {
+        &self.datasets
+    }
+
+    pub fn cache(&self) -> &Arc<Cache> {
+        &self.cache
+    }
+
+    /// Saves what was learnt, and removes what is temporary.
+    pub async fn close(&self) {
+        *self.sessions.lock() = Sessions::default();
+        futures::future::join_all(self.datasets.iter().map(|(_, dataset)| dataset.close())).await;
+    }
+
+    /// Scope 0 is the root. Named datasets follow.
+    fn scopes(&self) -> usize {
+        1 + self.named().len()
+    }
+
+    fn named(&self) -> &[(String, Arc<dyn Dataset>)] {
+        match &self.datasets {
+            Datasets::One(_) => &[],
+            Datasets::Named(named) => named,
+        }
+    }
+
+    fn dataset(&self, scope: usize) -> Result<&Arc<dyn Dataset>> {
+        match (&self.datasets, scope.checked_sub(1)) {
+            (Datasets::One(dataset), None) => Ok(dataset),
+            (Datasets::Named(named), Some(at)) if at < named.len() => Ok(&named[at].1),
+            _ => Err(absent()),
+        }
+    }
+
+    /// Whether the flags alone make a session here. At the root of named datasets, that takes a mix.
+    fn has_own_session(&self, scope: usize) -> bool {
+        self.dataset(scope).is_ok() || self.settings.mix.is_some()
+    }
+
+    fn open_session(&self, scope: usize, name: &str) -> Result<Node> {
+        let mut settings = self.settings.clone();
+        if scope > 0 && settings.mix.take().is_some() {
+            settings.data = None;
+        }
+        if !name.is_empty() {
+            settings.apply(name)?;
+        }
+        let subject = self.dataset(scope).map_or(Subject::Named(self.named()), Subject::Dataset);
+        let serial = self.sessions.lock().open(scope, name, Plan::new(settings, subject)?)?;
+        Ok(Role::Session.of(serial))
+    }
+
+    /// The session that owns `node`. One that was removed under this or another name begins anew.
+    fn session(&self, node: Node) -> Result<Arc<Session>> {
+        if let Some(session) = self.sessions.lock().get(node.owner) {
+            return Ok(session);
+        }
+        let (scope, name) = self.sessions.lock().name(node.owner).ok_or_else(absent)?;
+        self.open_session(scope, &name)?;
+        self.sessions.lock().get(node.owner).ok_or_else(absent)
+    }
+
+    pub fn forget(&self, ino: Ino, lookups: u64) {
+        if let Some(node) = Node::from_ino(ino).filter(|node| node.role == Role::Transient) {
+            self.transients.lock().forget(node, lookups);
+        }
+    }
+
+    /// `rmdir`, which for a session forgets its cursor.
+    pub fn remove_directory(&self, parent: Ino, name: &str) -> Result<()> {
+        let parent = node(parent)?;
+        if parent.role != Role::Sessions {
+            return Err(Error::errno(libc::EROFS));
+        }
+        let session = self.open_session(parent.owner, name)?;
+        self.sessions.lock().remove(session.owner);
+        Ok(())
+    }
+
+    /// Puts a failure at `ino`, or at its child `name`, in `errors.log` if it belongs there.
+    pub fn note_failure(&self, ino: Ino, name: Option<&str>, error: &Error) {
+        if error.is_notable() {
+            stats::ERRORS.add(1);
+            let path = node(ino).map(|node| self.path(node)).unwrap_or_default();
+            log::error!("{path}{}: {error}", name.unwrap_or_default());
+        }
+    }
+}
+
+fn absent() -> Error {
+    Error::errno(libc::ENOENT)
+}
+
+fn node(ino: Ino) -> Result<Node> {
+    Node::from_ino(ino).ok_or_else(absent)
+}

@@ -1,0 +1,89 @@
+//! What an inode number stands for. Nearly all are computed, so that memory does not grow with
+//! the records and batches that are touched.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Ino(pub u64);
+
+pub const ROOT: Ino = Ino(1);
+
+const NUMBER_BITS: u32 = 40;
+const OWNER_BITS: u32 = 19;
+/// How many records, batches or files can have an inode.
+pub const NUMBERS: u64 = 1 << NUMBER_BITS;
+/// How many datasets or session names can.
+pub const OWNERS: usize = 1 << OWNER_BITS;
+
+macro_rules! roles {
+    ($($(#[$doc:meta])* $role:ident,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum Role { $($(#[$doc])* $role),* }
+
+        const ROLES: &[Role] = &[$(Role::$role),*];
+    };
+}
+
+roles! {
+    /// The mount's root, or a named dataset's folder. It owns the roles down to `Sessions`.
+    Scope,
+    Info,
+    Count,
+    Records,
+    Record,
+    /// A folder of `files/`; the number holds the first file below it, and its depth.
+    Folder,
+    File,
+    Sessions,
+    /// A session by one of its names. It owns the roles down to `Batch`.
+    Session,
+    Next,
+    State,
+    BatchCount,
+    Batches,
+    Batch,
+    Meta,
+    Stats,
+    Errors,
+    /// One lookup of a generated file, or a range of records; the number is a key into a table.
+    Transient,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Node {
+    pub role: Role,
+    pub owner: usize,
+    pub number: u64,
+}
+
+impl Role {
+    pub fn of(self, owner: usize) -> Node {
+        self.nth(owner, 0)
+    }
+
+    pub fn nth(self, owner: usize, number: u64) -> Node {
+        Node { role: self, owner, number }
+    }
+
+    pub fn is_directory(self) -> bool {
+        use Role::*;
+        matches!(self, Scope | Records | Folder | Sessions | Session | Batches | Meta)
+    }
+
+    /// Whether its content is made when it is opened.
+    pub fn is_generated(self) -> bool {
+        use Role::*;
+        matches!(self, Info | Count | Next | State | BatchCount | Stats | Errors)
+    }
+}
+
+impl Node {
+    pub fn ino(self) -> Ino {
+        let prefix = (self.role as u64) << OWNER_BITS | self.owner as u64;
+        Ino((prefix << NUMBER_BITS | self.number) + ROOT.0)
+    }
+
+    pub fn from_ino(ino: Ino) -> Option<Self> {
+        let bits = ino.0.checked_sub(ROOT.0)?;
+        let role = *ROLES.get((bits >> (NUMBER_BITS + OWNER_BITS)) as usize)?;
+        Some(role.nth((bits >> NUMBER_BITS) as usize % OWNERS, bits % NUMBERS))
+    }
+}

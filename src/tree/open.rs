@@ -1,0 +1,236 @@
+//! Open files.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use bytes::Bytes;
+use tokio::sync::OnceCell;
+
+use super::node::{Node, Role};
+use super::transient::Transient;
+use super::{Ino, Tree, absent, node};
+use crate::base::task::blocking;
+use crate::base::{Error, Result, stats};
+use crate::cache::CachedObject;
+use crate::dataset::Extent;
+use crate::session::{Lease, Session};
+
+const OFFSET: u64 = size_of::<u64>() as u64;
+
+/// What a generated file was given when it was opened.
+pub struct Content {
+    bytes: Bytes,
+    lease: Option<Lease>,
+}
+
+impl Content {
+    pub fn size(&self) -> u64 {
+        self.bytes.len() as u64
+    }
+}
+
+enum Body {
+    Generated(Arc<Content>),
+    /// The kernel may have it already, so it is not fetched until it is read.
+    Record(OnceCell<Bytes>),
+    Batch {
+        bytes: Bytes,
+        session: Arc<Session>,
+        was_read: AtomicBool,
+    },
+    Records(Arc<dyn Extent>),
+    Offsets(Arc<dyn Extent>, u64),
+    File(Arc<CachedObject>),
+}
+
+/// What the kernel may do with a file's content.
+pub enum Caching {
+    /// Ask for every read: it matters whether the file is read, or it will be read only once.
+    Never,
+    Keep,
+    /// Keep it, and here it is.
+    Prefill(Bytes),
+}
+
+/// Dropping it closes it.
+pub struct OpenFile {
+    tree: Arc<Tree>,
+    node: Node,
+    body: Option<Body>,
+}
+
+fn within(range: Range<u64>, size: u64) -> Range<u64> {
+    range.start.min(size)..range.end.min(size)
+}
+
+fn slice(bytes: &Bytes, range: Range<u64>) -> Bytes {
+    let range = within(range, bytes.len() as u64);
+    bytes.slice(range.start as usize..range.end as usize)
+}
+
+impl Tree {
+    pub async fn open(self: &Arc<Self>, ino: Ino) -> Result<OpenFile> {
+        let node = node(ino)?;
+        let body = match node.role {
+            Role::Record => {
+                let mut looked_up = self.looked_up.lock();
+                let at = looked_up.iter().rposition(|(other, _)| *other == node);
+                Body::Record(OnceCell::new_with(
+                    at.and_then(|at| looked_up.remove(at)).map(|(_, record)| record),
+                ))
+            }
+            Role::Batch => {
+                let session = self.session(node)?;
+                let bytes = session.batch(node.number).await?.ok_or_else(absent)?;
+                Body::Batch { bytes, session, was_read: AtomicBool::new(false) }
+            }
+            Role::File => {
+                let file = self.dataset(node.owner)?.files().get(node.number as usize);
+                Body::File(file.ok_or_else(absent)?.object.clone())
+            }
+            Role::Transient => {
+                let transient = self.transients.lock().get(node).cloned();
+                match transient.ok_or_else(absent)? {
+                    Transient::Records(extent) => Body::Records(extent),
+                    Transient::Offsets(extent, records) => Body::Offsets(extent, records),
+                    // Opening /dev/stdin or /proc/self/fd/N comes here with no lookup.
+                    Transient::Generated { file, content } => {
+                        Body::Generated(match content.upgrade() {
+                            Some(content) => content,
+                            None => {
+                                let content = Arc::new(self.generate(file).await?);
+                                self.transients.lock().bind(node, &content);
+                                content
+                            }
+                        })
+                    }
+                }
+            }
+            _ => return Err(Error::errno(libc::EISDIR)),
+        };
+        Ok(OpenFile { tree: self.clone(), node, body: Some(body) })
+    }
+
+    /// Opens a file by its path, for those that have no kernel to find it.
+    pub async fn open_path(self: &Arc<Self>, path: &str) -> Result<OpenFile> {
+        struct Forget<'a>(&'a Tree, Ino);
+        impl Drop for Forget<'_> {
+            fn drop(&mut self) {
+                self.0.forget(self.1, 1);
+            }
+        }
+        let found = Forget(self, self.resolve(path).await?.ino);
+        self.open(found.1).await
+    }
+
+    /// Whether opening `ino` takes something that another reader could have had.
+    pub fn is_queue(&self, ino: Ino) -> bool {
+        let transients = self.transients.lock();
+        let transient = node(ino)
+            .ok()
+            .filter(|node| node.role == Role::Transient)
+            .and_then(|node| transients.get(node));
+        matches!(transient, Some(Transient::Generated { file, .. }) if file.role == Role::Next)
+    }
+
+    async fn generate(self: &Arc<Self>, file: Node) -> Result<Content> {
+        let (tree, line) = (self.clone(), |text: String| Bytes::from(text + "\n"));
+        let bytes = match file.role {
+            Role::Next => {
+                let lease = self.session(file)?.next().await?;
+                return Ok(Content {
+                    bytes: lease.as_ref().map(Lease::bytes).unwrap_or_default(),
+                    lease,
+                });
+            }
+            Role::Count => line(self.dataset(file.owner)?.count().await?.to_string()),
+            Role::State => line(self.session(file)?.state().await?),
+            Role::BatchCount => {
+                line(self.session(file)?.count().await?.map_or("inf".to_owned(), |n| n.to_string()))
+            }
+            Role::Info => blocking(move || Ok(tree.info(file.owner))).await?,
+            Role::Stats => line(blocking(move || Ok(format!("{:#}", tree.stats()))).await?),
+            _ => stats::journal_lines()
+                .into_iter()
+                .map(|line| line + "\n")
+                .collect::<String>()
+                .into(),
+        };
+        Ok(Content { bytes, lease: None })
+    }
+}
+
+impl OpenFile {
+    fn body(&self) -> &Body {
+        self.body.as_ref().expect("the body stays until the file is dropped")
+    }
+
+    pub fn caching(&self) -> Caching {
+        match self.body() {
+            Body::Generated(_) | Body::Batch { .. } => Caching::Never,
+            Body::Record(record) => record.get().cloned().map_or(Caching::Keep, Caching::Prefill),
+            _ => Caching::Keep,
+        }
+    }
+
+    pub async fn size(&self) -> Result<u64> {
+        Ok(match self.body() {
+            Body::Generated(content) => content.size(),
+            Body::Record(record) => {
+                record.get_or_try_init(|| self.tree.record(self.node)).await?.len() as u64
+            }
+            Body::Batch { bytes, .. } => bytes.len() as u64,
+            Body::Records(extent) => extent.size(),
+            Body::Offsets(_, records) => (records + 1) * OFFSET,
+            Body::File(object) => object.size(),
+        })
+    }
+
+    /// Up to `len` bytes from `offset`: fewer only at the end of the file.
+    pub async fn read(&self, offset: u64, len: u64) -> Result<Bytes> {
+        let range = within(offset..offset.saturating_add(len), self.size().await?);
+        if range.is_empty() {
+            return Ok(Bytes::new());
+        }
+        let bytes = match self.body() {
+            Body::Generated(content) => {
+                content.lease.iter().for_each(Lease::take);
+                slice(&content.bytes, range)
+            }
+            Body::Record(record) => slice(record.get().unwrap_or(&Bytes::new()), range),
+            Body::Batch { bytes, was_read, .. } => {
+                stats::BATCHES.add((!was_read.swap(true, Relaxed)).into());
+                slice(bytes, range)
+            }
+            Body::Records(extent) => extent.read(range).await?,
+            Body::Offsets(extent, _) => {
+                let offsets =
+                    extent.offsets(range.start / OFFSET..range.end.div_ceil(OFFSET)).await?;
+                let skip = range.start % OFFSET;
+                slice(
+                    &offsets.into_iter().flat_map(u64::to_le_bytes).collect(),
+                    skip..skip + range.end - range.start,
+                )
+            }
+            Body::File(object) => object.read(range).await?,
+        };
+        stats::BYTES_SERVED.add(bytes.len() as u64);
+        Ok(bytes)
+    }
+}
+
+impl Drop for OpenFile {
+    fn drop(&mut self) {
+        match self.body.take() {
+            Some(Body::Generated(content)) => {
+                drop(content);
+                self.tree.transients.lock().closed(self.node);
+            }
+            Some(Body::Batch { session, was_read, .. }) if was_read.load(Relaxed) => {
+                session.done(self.node.number)
+            }
+            _ => {}
+        }
+    }
+}

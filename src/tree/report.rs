@@ -1,0 +1,48 @@
+//! `info.json` and `stats.json`. Both may read the cache, and neither waits for a source.
+
+use bytes::Bytes;
+use serde_json::{Value, json};
+
+use super::Tree;
+use crate::base::stats;
+
+impl Tree {
+    pub(super) fn info(&self, scope: usize) -> Bytes {
+        if let Ok(dataset) = self.dataset(scope) {
+            return dataset.info();
+        }
+        let datasets = self.named().iter().map(|(name, dataset)| {
+            let info = String::from_utf8_lossy(&dataset.info()).trim_end().replace('\n', "\n    ");
+            format!("    {}: {info}", Value::from(&**name))
+        });
+        format!("{{\n  \"datasets\": {{\n{}\n  }}\n}}\n", datasets.collect::<Vec<_>>().join(",\n"))
+            .into()
+    }
+
+    pub fn stats(&self) -> Value {
+        let mut stats = self.process.clone();
+        stats.insert("pid".to_owned(), std::process::id().into());
+        stats.insert("version".to_owned(), env!("CARGO_PKG_VERSION").into());
+        stats.insert(
+            "uptime_seconds".to_owned(),
+            self.began.elapsed().unwrap_or_default().as_secs_f64().into(),
+        );
+        stats.extend(
+            stats::ALL.iter().map(|counter| (counter.name.to_owned(), counter.get().into())),
+        );
+        let (mut skipped, mut datasets) = (0, Vec::new());
+        for (name, dataset) in self.datasets.iter() {
+            let progress = dataset.progress();
+            skipped += progress.skipped_records;
+            let mut progress = json!(progress);
+            progress["name"] = name.into();
+            datasets.push(progress);
+        }
+        let cache = &self.cache;
+        let cache = json!({"dir": cache.directory().to_string_lossy(), "used": cache.used(), "limit": cache.limit()});
+        let rest =
+            [("skipped_records", skipped.into()), ("cache", cache), ("datasets", datasets.into())];
+        stats.extend(rest.map(|(key, value)| (key.to_owned(), value)));
+        stats.into()
+    }
+}

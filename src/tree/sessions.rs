@@ -1,0 +1,75 @@
+//! The sessions of a mount, by name. Names with the same meaning share one session.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
+
+use super::node::OWNERS;
+use crate::base::{Error, Result};
+use crate::session::{Plan, Session};
+
+#[derive(Default)]
+pub struct Sessions {
+    /// A name's place here is in its inodes, so it is never given to another.
+    names: Vec<Name>,
+    serials: HashMap<(usize, Arc<str>), usize>,
+    live: HashMap<(usize, Arc<str>), Arc<Session>>,
+}
+
+struct Name {
+    scope: usize,
+    /// Empty for the session of the mount's flags.
+    text: Arc<str>,
+    identity: Arc<str>,
+    is_listed: bool,
+}
+
+impl Sessions {
+    /// The serial number of a name, whose session is opened if it is not.
+    pub fn open(&mut self, scope: usize, text: &str, plan: Plan) -> Result<usize> {
+        let (text, identity): (Arc<str>, Arc<str>) = (text.into(), plan.identity().into());
+        let serial = self.serials.get(&(scope, text.clone())).copied().unwrap_or(self.names.len());
+        if serial == OWNERS {
+            return Err(Error::failed(format!(
+                "a mount takes {OWNERS} session names; mount again"
+            )));
+        }
+        if let Entry::Vacant(vacant) = self.live.entry((scope, identity.clone())) {
+            vacant.insert(plan.open()?);
+        }
+        if serial == self.names.len() {
+            self.serials.insert((scope, text.clone()), serial);
+            self.names.push(Name { scope, text, identity, is_listed: false });
+        }
+        self.names[serial].is_listed = !self.names[serial].text.is_empty();
+        Ok(serial)
+    }
+
+    pub fn get(&self, serial: usize) -> Option<Arc<Session>> {
+        let name = self.names.get(serial)?;
+        self.live.get(&(name.scope, name.identity.clone())).cloned()
+    }
+
+    /// The scope and text of a name.
+    pub fn name(&self, serial: usize) -> Option<(usize, Arc<str>)> {
+        self.names.get(serial).map(|name| (name.scope, name.text.clone()))
+    }
+
+    /// Forgets a session's cursor, under all its names.
+    pub fn remove(&mut self, serial: usize) {
+        let key = (self.names[serial].scope, self.names[serial].identity.clone());
+        self.live.remove(&key);
+        for name in
+            self.names.iter_mut().filter(|name| (name.scope, &name.identity) == (key.0, &key.1))
+        {
+            name.is_listed = false;
+        }
+    }
+
+    pub fn listed(&self, scope: usize) -> impl Iterator<Item = (usize, &str)> {
+        let names = self.names.iter().enumerate();
+        names
+            .filter(move |(_, name)| name.is_listed && name.scope == scope)
+            .map(|(serial, name)| (serial, &*name.text))
+    }
+}

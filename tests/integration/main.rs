@@ -1,0 +1,6 @@
+//! Tests of the `recordfs` program, through real mounts and servers on loopback. Those that need
+//! more than Rust and FUSE are ignored, with the reason; `.ci/run` runs them all.
+
+mod support;
+
+mod reading;

@@ -1,0 +1,58 @@
+//! What the tests share: a sandbox to run the program in, a mount guard, a server that misbehaves
+//! to order, and generated data.
+
+mod corpus;
+mod origin;
+mod sandbox;
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+pub use corpus::*;
+pub use origin::*;
+pub use sandbox::*;
+
+pub const MIB: u64 = 1 << 20;
+
+/// A variable that `.ci/run` sets for an ignored test.
+pub fn required(variable: &str) -> String {
+    std::env::var(variable).unwrap_or_else(|_| panic!("set {variable}, as .ci/run does"))
+}
+
+/// A path in the folder of real public files.
+pub fn real_data(path: &str) -> PathBuf {
+    Path::new(&required("RECORDFS_TEST_DATA")).join(path)
+}
+
+/// Waits until `is_so`. The limit only turns a hang into a failure.
+#[track_caller]
+pub fn eventually(what: &str, mut is_so: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !is_so() {
+        assert!(began.elapsed() < Duration::from_secs(60), "never happened: {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// Every file below `directory`.
+pub fn files_below(directory: &Path) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(directory).into_iter().flatten().flatten();
+    let paths = entries.flat_map(|entry| match entry.file_type() {
+        Ok(kind) if kind.is_dir() => files_below(&entry.path()),
+        _ => vec![entry.path()],
+    });
+    paths.collect()
+}
+
+/// The errno of a call that must fail.
+#[track_caller]
+pub fn errno<T>(result: std::io::Result<T>) -> i32 {
+    result.err().and_then(|error| error.raw_os_error()).expect("the call should have failed")
+}
+
+#[track_caller]
+pub fn assert_contains(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is not in {text:?}");
+    }
+}
