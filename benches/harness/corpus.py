@@ -1,0 +1,142 @@
+"""The generated corpus, in each form that a benchmark reads. Forms are built once and kept.
+
+A record is `{"id":n,"text":...}` of about 1 KB. Each shard has its own topic (its own ranking
+of one vocabulary), and ids run through the shards in order.
+"""
+
+import os
+import shutil
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.json
+import pyarrow.parquet
+
+from harness import workspace
+from harness.processes import run
+
+SHARDS = 16
+# With Zipf's law over this many words, zstd shrinks the text about as much as it does prose.
+VOCABULARY = 30_000
+# A mean of 977 bytes of text makes a line of 1,000.
+TEXT_BYTES = (477, 1478)
+# About 8 MB, as in the Parquet files of public text corpora.
+ROW_GROUP = 8192
+# Enough for a steady rate, few enough to write in a second.
+RECORD_FILES = 20_000
+
+
+@dataclass(frozen=True)
+class Data:
+    """A directory of shards. With `copies` above 1, each id occurs that many times."""
+
+    directory: Path
+    records: int
+    copies: int = 1
+
+    @property
+    def files(self) -> list[Path]:
+        return sorted(self.directory.iterdir())
+
+
+class Corpus:
+    def __init__(self, root: Path, records: int) -> None:
+        self._directory = root / str(records)
+        self._records = records
+        self._per_shard = records // SHARDS
+
+    def _form(self, name: str, build: Callable[[Path], object]) -> Path:
+        directory = self._directory / name
+        if not directory.exists():
+            print(f"building the {name} corpus", file=sys.stderr)
+            partial = directory.with_suffix(".partial")
+            shutil.rmtree(partial, ignore_errors=True)
+            partial.mkdir(parents=True)
+            build(partial)
+            partial.rename(directory)
+            os.sync()  # or the write-back would run during a measurement
+        return directory
+
+    def shards(self, encoding: str = "plain") -> Data:
+        """The whole corpus as `plain`, `zstd` or `parquet` shards."""
+
+        def convert(directory: Path) -> None:
+            for shard in self.shards().files:
+                ENCODERS[encoding]([shard], directory / shard.stem)
+
+        build = self._generate if encoding == "plain" else convert
+        return Data(self._form(encoding, build), self._records)
+
+    def tenfold(self) -> Data:
+        """Ten hard links to each plain shard: ten times the data, on no more disk."""
+
+        def link(directory: Path) -> None:
+            for copy in range(10):
+                for shard in self.shards().files:
+                    (directory / f"copy-{copy}-{shard.name}").hardlink_to(shard)
+
+        return Data(self._form("tenfold", link), self._records * 10, copies=10)
+
+    def one_shard(self, encoding: str, parts: int) -> Data:
+        """A single `zstd` or `parquet` shard that holds the first `parts` plain ones."""
+
+        def join(directory: Path) -> None:
+            ENCODERS[encoding](self.shards().files[:parts], directory / "part")
+
+        return Data(self._form(f"{encoding}-{parts}-in-1", join), self._per_shard * parts)
+
+    def blob(self) -> Path:
+        """One file as large as the corpus, alone in its directory, that is not a shard."""
+
+        def join(directory: Path) -> None:
+            with (directory / "weights.bin").open("wb") as output:
+                run(["cat", *self.shards().files], output)
+
+        return self._form("blob", join) / "weights.bin"
+
+    def record_files(self) -> Data:
+        """The first records, each in a file `N.json` of its own."""
+        count = min(RECORD_FILES, self._per_shard)
+
+        def split(directory: Path) -> None:
+            with self.shards().files[0].open("rb") as shard:
+                for number in range(count):
+                    (directory / f"{number}.json").write_bytes(shard.readline())
+
+        return Data(self._form("record-files", split), count)
+
+    def _generate(self, directory: Path) -> None:
+        random = np.random.default_rng(0)
+        letters = np.frombuffer(b"abcdefghijklmnopqrstuvwxyz", np.uint8)
+        spellings = [random.choice(letters, n).tobytes() for n in random.integers(2, 10, VOCABULARY)]
+        for shard in range(SHARDS):
+            topic = random.permutation(np.array(spellings, object))
+            lengths = random.integers(*TEXT_BYTES, self._per_shard).tolist()
+            # Log-uniform ranks follow Zipf's law. A word and its space take at least 3 bytes.
+            ranks = (VOCABULARY ** random.random(sum(lengths) // 3 + 1)).astype(np.int32) - 1
+            text = b"".join(b" ".join(topic[part]) + b" " for part in np.array_split(ranks, 64))
+            with (directory / f"part-{shard:02}.jsonl").open("wb") as output:
+                at = 0
+                for number, length in enumerate(lengths, shard * self._per_shard):
+                    output.write(b'{"id":%d,"text":"%s"}\n' % (number, text[at : at + length]))
+                    at += length
+
+
+def _write_zstd(sources: Sequence[Path], stem: Path) -> None:
+    """One frame, as `zstd` writes by default, so there is nowhere to seek to."""
+    joined = stem.with_suffix(".jsonl")
+    with joined.open("wb") as output:
+        run(["cat", *sources], output)
+    run([workspace.tool("zstd"), "-q", "-T0", "--rm", joined])
+
+
+def _write_parquet(sources: Sequence[Path], stem: Path) -> None:
+    table = pa.concat_tables(pyarrow.json.read_json(source) for source in sources)
+    pyarrow.parquet.write_table(table, stem.with_suffix(".parquet"), row_group_size=ROW_GROUP)
+
+
+ENCODERS = {"zstd": _write_zstd, "parquet": _write_parquet}

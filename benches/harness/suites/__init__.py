@@ -1,0 +1,1 @@
+"""The suites: each offers its cases by name."""

@@ -1,0 +1,157 @@
+"""Latency, formats and the cache, each against the tool that people use for the job today."""
+
+import os
+import subprocess
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import duckdb
+
+from harness import mounts, reading, workspace
+from harness.bench import Bench
+from harness.processes import Failure, run, seconds
+from harness.results import NO_LARGER, Row, ratio_at_least
+
+
+def latency(bench: Bench, origin: str) -> list[Row]:
+    data = bench.corpus.shards()
+
+    def rate(slow: bool) -> float:
+        if origin == "nginx":
+            return bench.cold_rate(bench.url(data.directory, slow), data)
+        endpoint = bench.s3_endpoint(slow)
+        return bench.cold_rate(bench.s3_url(data.directory), data, "--endpoint-url", endpoint)
+
+    slow, quick = bench.alternate(lambda: rate(True), lambda: rate(False))
+    what = f"cold epoch from {origin}, 50 ms added to each request"
+    return [Row(what, "records/s", ratio_at_least(0.7), slow, "nothing added", quick)]
+
+
+def zstd(bench: Bench) -> list[Row]:
+    data = bench.corpus.shards("zstd")
+
+    def decode(shard: Path) -> None:
+        command: list[str | Path] = [workspace.tool("zstd"), "-dc", shard]
+        subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+
+    def floor() -> float:
+        with ThreadPoolExecutor(workspace.CORES) as pool:
+            return data.records / seconds(lambda: list(pool.map(decode, data.files)))
+
+    ours, theirs = bench.alternate(
+        lambda: bench.cold_rate(data.directory, data, consume=reading.count_lines), floor
+    )
+    what, against = "cold epoch of local zstd shards, not parsed", "`zstd -dc` on every core"
+    return [Row(what, "records/s", ratio_at_least(0.7), ours, against, theirs)]
+
+
+def parquet(bench: Bench) -> list[Row]:
+    data = bench.corpus.shards("parquet")
+
+    def rate(convert: Callable[[Path], None]) -> float:
+        with bench.scratch() as scratch:
+            output = scratch / "all.jsonl"
+            elapsed = seconds(lambda: convert(output))
+            reading.expect(int(run(["wc", "-l", output]).split()[0]), data.records)
+        return data.records / elapsed
+
+    def with_cat(output: Path) -> None:
+        command: list[str | Path] = [mounts.binary(), "cat", data.directory, "records/all.jsonl"]
+        with output.open("wb") as file:
+            run([*command, "--cache-dir", output.with_name("cache")], file)
+
+    def with_duckdb(output: Path) -> None:
+        settings = {"threads": workspace.CORES, "autoinstall_known_extensions": False}
+        with duckdb.connect(config=dict(settings)) as database:
+            database.execute(
+                "COPY (FROM read_parquet($shards)) TO $output (FORMAT json)",
+                {"shards": [str(shard) for shard in data.files], "output": str(output)},
+            )
+
+    cat, session, floor = bench.alternate(
+        lambda: rate(with_cat),
+        lambda: bench.cold_rate(data.directory, data, consume=reading.count_lines),
+        lambda: rate(with_duckdb),
+    )
+    against, target = "DuckDB's `COPY … TO` JSON", ratio_at_least(1)
+    return [
+        Row("Parquet to a JSON Lines file with `cat`", "records/s", target, cat, against, floor),
+        Row("cold epoch of local Parquet, not parsed", "records/s", target, session, against, floor),
+    ]
+
+
+def shard_heap(bench: Bench, encoding: str) -> list[Row]:
+    large, small = (bench.corpus.one_shard(encoding, parts) for parts in (10, 1))
+    ours, floor = bench.alternate(lambda: bench.peak_heap(large), lambda: bench.peak_heap(small))
+    what = f"heap with one {encoding} shard ten times larger"
+    return [Row(what, "MiB", NO_LARGER, ours, "one ordinary shard", floor)]
+
+
+def files(bench: Bench) -> list[Row]:
+    blob = bench.corpus.blob()
+    size = blob.stat().st_size
+
+    def rate(path: Path) -> float:
+        def read() -> None:
+            with path.open("rb", buffering=0) as file:
+                if reading.read_through(file.fileno()) != size:
+                    raise Failure(f"{path} does not have {size:,} bytes")
+
+        return size / 1e6 / seconds(read)
+
+    with (
+        bench.scratch() as scratch,
+        mounts.recordfs(bench.url(blob.parent), scratch / "cache") as mount,
+    ):
+        mounted = mount.directory / "files" / blob.name
+        _expect_copy(mounted, blob)
+        os.sync()
+        ours, floor = bench.alternate(lambda: rate(mounted), lambda: rate(blob))
+    what = "a warm large file through `files/`"
+    return [Row(what, "MB/s", ratio_at_least(0.8), ours, "the local file", floor)]
+
+
+def cache_path(bench: Bench) -> list[Row]:
+    blob = bench.corpus.blob()
+    url = bench.url(blob.parent) + blob.name
+    peer = workspace.python("cached-path")
+    megabytes = blob.stat().st_size / 1e6
+
+    def ours() -> float:
+        with bench.scratch() as scratch:
+            command: list[str | Path] = [mounts.binary(), "cache", "path", url]
+            start = time.perf_counter()
+            printed = run([*command, "--cache-dir", scratch])
+            elapsed = time.perf_counter() - start
+            _expect_copy(Path(printed.rstrip("\n")), blob)
+        return megabytes / elapsed
+
+    def theirs() -> float:
+        with bench.scratch() as scratch:
+            printed = run([peer, "-m", "harness.time_cached_path", url, scratch])
+            elapsed, path = printed.splitlines()
+            _expect_copy(Path(path), blob)
+        return megabytes / float(elapsed)
+
+    samples, floor = bench.alternate(ours, theirs)
+    against = "`cached_path`, imports left out"
+    return [Row("cold `cache path`", "MB/s", ratio_at_least(1), samples, against, floor)]
+
+
+def _expect_copy(copy: Path, original: Path) -> None:
+    run(["cmp", copy, original])
+
+
+CASES: dict[str, Callable[[Bench], list[Row]]] = {
+    "latency": partial(latency, origin="nginx"),
+    "latency-s3": partial(latency, origin="MinIO"),
+    "zstd": zstd,
+    "parquet": parquet,
+    "shard-heap-zstd": partial(shard_heap, encoding="zstd"),
+    "shard-heap-parquet": partial(shard_heap, encoding="parquet"),
+    "files": files,
+    "cache-path": cache_path,
+}

@@ -1,0 +1,43 @@
+"""The benchmark's directory: programs, Python environments, corpora and results.
+
+Run as a script, this installs the harness's own environment and prints its interpreter,
+so it imports only the standard library.
+"""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+REQUIREMENTS = Path(__file__).resolve().parent.parent / "requirements"
+CORES = len(os.sched_getaffinity(0))
+
+
+def home() -> Path:
+    return Path(os.environ["RECORDFS_BENCH_DIR"])
+
+
+def tool(name: str) -> Path:
+    """A program that `benches/run` installed from conda-forge."""
+    return home() / "tools" / "bin" / name
+
+
+def python(environment: str) -> Path:
+    """The interpreter of an environment, installed first if its requirements are new."""
+    directory = home() / "envs" / environment
+    interpreter = directory / "bin" / "python"
+    wanted = REQUIREMENTS / f"{environment}.txt"
+    installed = directory / "requirements.txt"
+    if installed.exists() and installed.read_text() == wanted.read_text():
+        return interpreter
+    print(f"installing the {environment} environment", file=sys.stderr)
+    uv: list[str | Path] = [home() / "uv/bin/uv", "-q", "--cache-dir", home() / "uv-cache"]
+    if not interpreter.exists():
+        subprocess.run([*uv, "venv", "-p", tool("python"), directory], check=True)
+    subprocess.run([*uv, "pip", "install", "-p", interpreter, "-r", wanted], check=True)
+    installed.write_text(wanted.read_text())
+    return interpreter
+
+
+if __name__ == "__main__":
+    print(python("harness"))
