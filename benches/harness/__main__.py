@@ -21,13 +21,15 @@ from harness.suites import features, floors, peers, serving
 
 DEFAULT = ["floors", "features", "peers/plain"]
 # A case against a floor reads whole epochs, and fails if a repeat takes this many time boxes.
-CASE_BOXES = 10
+CASE_BOXES = 5
+# On top of that, to build the forms of the corpus that it reads.
+SETUP_SECONDS = 90
 # The smallest corpus that leaves several batches after a checkpoint at 90%.
 FEWEST_RECORDS = 16_000
 
 
 def _judge(case: Callable[[Bench], list[Row]], bench: Bench) -> Entry:
-    with deadline(CASE_BOXES * bench.time_box * bench.repeats):
+    with deadline(SETUP_SECONDS + CASE_BOXES * bench.time_box * bench.repeats):
         return {"rows": [row.entry() for row in case(bench)]}
 
 
@@ -57,7 +59,9 @@ def _arguments() -> argparse.Namespace:
         parser.error("--time-box and --repeats must be above 0")
     arguments.cases = {}
     for pattern in arguments.names or (["*"] if arguments.list else DEFAULT):
-        found = {name: case for name, case in _cases().items() if fnmatch(f"{name}/", f"{pattern}/*")}
+        found = {
+            name: case for name, case in _cases().items() if fnmatch(f"{name}/", f"{pattern}/*")
+        }
         if not found:
             parser.error(f"no case is named {pattern}; see --list")
         arguments.cases |= found

@@ -112,7 +112,9 @@ class Corpus:
     def _generate(self, directory: Path) -> None:
         random = np.random.default_rng(0)
         letters = np.frombuffer(b"abcdefghijklmnopqrstuvwxyz", np.uint8)
-        spellings = [random.choice(letters, n).tobytes() for n in random.integers(2, 10, VOCABULARY)]
+        spellings = [
+            random.choice(letters, n).tobytes() for n in random.integers(2, 10, VOCABULARY)
+        ]
         for shard in range(SHARDS):
             topic = random.permutation(np.array(spellings, object))
             lengths = random.integers(*TEXT_BYTES, self._per_shard).tolist()

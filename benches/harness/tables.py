@@ -69,7 +69,9 @@ def _cell(loader: Entry, key: str) -> str:
         return f"{loader[key]:,.0f}"
     if key == "preparation" and loader[key] == 0:
         return "none"
-    return number(loader[key]) + ("†" if key.startswith("cold") and loader["cold_share"] < 1 else "")
+    return number(loader[key]) + (
+        "†" if key.startswith("cold") and loader["cold_share"] < 1 else ""
+    )
 
 
 def _against_peers(loaders: dict[str, Entry]) -> list[Entry]:

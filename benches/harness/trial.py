@@ -24,6 +24,8 @@ from harness.processes import Failure, seconds
 # A checkpoint needs a real pass over 90% of the epoch, which may take this many time boxes.
 RESUME_BOXES = 10
 LOOKUP_SECONDS = 1
+# The ids read before the checkpoint. Written last, so it shows that there is one.
+SEEN = "seen.ids"
 # Reading a process's page tables is not free, so memory is sampled seldom.
 MEMORY_INTERVAL = 0.5
 
@@ -35,7 +37,7 @@ class Pass:
         self._batches = batches
         self.ids = array("q")
         start = time.perf_counter()
-        self.ids.extend(map(itemgetter("id"), next(batches)))
+        self.ids.extend(map(itemgetter("id"), next(batches, [])))
         self._first_at = self._last_at = time.perf_counter()
         self.first_batch = self._first_at - start
 
@@ -60,7 +62,7 @@ class Trial:
     def __init__(self, directory: Path, job: Job, loader: Loader) -> None:
         self._figures = directory / "figures.json"
         self._checkpoint = directory / "checkpoint.json"
-        self._seen = directory / "seen.ids"
+        self._seen = directory / SEEN
         self._job = job
         self._loader = loader
         self._distinct = job.records // job.copies
@@ -112,8 +114,6 @@ class Trial:
         self._seen.write_bytes(warm.ids)
 
     def resume(self) -> None:
-        if not self._seen.exists():
-            return
         rest = Pass(self._loader.batches(json.loads(self._checkpoint.read_text())))
         self._report(resume=rest.first_batch)
         rest.read()

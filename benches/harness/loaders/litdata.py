@@ -22,21 +22,19 @@ class Reader(Loader):
             num_workers=CORES,
             reorder_files=False,
             keep_data_ordered=True,
+            start_method="fork",  # or its workers' imports would be timed
             verbose=False,
         )
 
-    def _open(self, shuffle: bool) -> Any:
-        return litdata.StreamingDataset(
+    def batches(self, state: Any = None) -> Iterator[Batch]:
+        self._dataset = litdata.StreamingDataset(
             self.job.url.rstrip("/"),
             cache_dir=self.job.cache,
-            shuffle=shuffle,
+            shuffle=True,
             seed=SEED,
             max_cache_size="100GB",
             storage_options={"endpoint_url": self.job.s3_endpoint},
         )
-
-    def batches(self, state: Any = None) -> Iterator[Batch]:
-        self._dataset = self._open(shuffle=True)
         if state:
             self._dataset.load_state_dict(state)
         records: Iterator[Record] = (record for record in self._dataset)
@@ -46,5 +44,6 @@ class Reader(Loader):
         return self._dataset.state_dict(consumed, num_workers=0, batch_size=BATCH)
 
     def lookup(self) -> Lookup:
-        dataset = self._open(shuffle=False)
+        # The local copy stands for a full cache: indexing the remote one raises an error.
+        dataset = litdata.StreamingDataset(self.job.prepared, batch_decode=0)
         return lambda numbers: [dataset[number] for number in numbers]

@@ -79,7 +79,9 @@ def parquet(bench: Bench) -> list[Row]:
     against, target = "DuckDB's `COPY … TO` JSON", ratio_at_least(1)
     return [
         Row("Parquet to a JSON Lines file with `cat`", "records/s", target, cat, against, floor),
-        Row("cold epoch of local Parquet, not parsed", "records/s", target, session, against, floor),
+        Row(
+            "cold epoch of local Parquet, not parsed", "records/s", target, session, against, floor
+        ),
     ]
 
 

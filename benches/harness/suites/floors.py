@@ -133,9 +133,10 @@ def index(bench: Bench) -> list[Row]:
 
     def ours() -> float:
         with bench.scratch() as scratch:
-            source: list[str | Path] = [data.directory, "--cache-dir", scratch]
-            elapsed = seconds(lambda: run([mounts.binary(), "index", *source]))
-            reading.expect(int(run([mounts.binary(), "cat", *source, "count"])), data.records)
+            program, flags = mounts.binary(), ["--cache-dir", str(scratch)]
+            elapsed = seconds(lambda: run([program, "index", data.directory, *flags]))
+            count = run([program, "cat", data.directory, "count", *flags])
+            reading.expect(int(count), data.records)
         return data.records / elapsed
 
     def wc() -> float:

@@ -15,7 +15,7 @@ from harness.bench import Bench
 from harness.loaders import Job
 from harness.processes import Failure, stop, tail
 from harness.results import Entry
-from harness.trial import RESUME_BOXES
+from harness.trial import RESUME_BOXES, SEEN
 
 # A step has room for the pass to the checkpoint, and as much again for all else.
 STEP_BOXES = 2 * RESUME_BOXES
@@ -147,17 +147,19 @@ def measure(bench: Bench, scenario: Scenario, name: str) -> Entry:
 
 
 def _steps(bench: Bench, peer: Peer, job: Job, *steps: str) -> Entry:
-    """Runs steps of `harness.trial` on one new cache, up to the first that fails."""
+    """Runs steps of `harness.trial` on one new cache, and keeps the first error."""
     with bench.scratch() as directory:
         job = replace(job, cache=str(directory / "cache"))
         (directory / "job.json").write_text(json.dumps(vars(job)))
         (directory / "figures.json").write_text("{}")
-        trouble = {}
-        try:
-            for step in steps:
+        trouble: Entry = {}
+        for step in steps:
+            if step == "resume" and not (directory / SEEN).exists():
+                break
+            try:
                 _step(bench, peer, step, directory)
-        except Failure as failure:
-            trouble = {"error": str(failure)}
+            except Failure as failure:
+                trouble.setdefault("error", str(failure))
         figures: Entry = json.loads((directory / "figures.json").read_text())
         return figures | trouble
 
