@@ -2,12 +2,14 @@
 
 import os
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from http import HTTPStatus
-from http.client import HTTPConnection
+from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +24,10 @@ KEY_HEADER, KEY = "X-Infimory-Api-Key", "benchmark-key"
 REFERENCE = "the reference server"
 # The reference's backlog is 5, so more clients than this would stall it.
 CLIENTS = 4
-# Longer than wrk's own timeout of 2 s, so that a stalled client counts as an error.
-LOAD_SECONDS = 3
+LOAD_SECONDS = 2
+CROWD, CROWD_REQUESTS = 256, 10
+# A client of the crowd gives up after this: time for TCP to repeat a dropped connection twice.
+PATIENCE_SECONDS = 5
 ABANDONED = 100_000
 # How a server may refuse a session beyond its cap.
 REFUSALS = (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE)
@@ -37,8 +41,8 @@ class Server:
 
 
 class Client(HTTPConnection):
-    def __init__(self, server: Server) -> None:
-        super().__init__("127.0.0.1", server.port)
+    def __init__(self, server: Server, timeout: float | None = None) -> None:
+        super().__init__("127.0.0.1", server.port, timeout)
 
     def get(self, path: str, tolerated: tuple[HTTPStatus, ...] = ()) -> Any:
         self.request("GET", path, headers={KEY_HEADER: KEY})
@@ -90,34 +94,44 @@ def _session_rate(server: Server) -> float:
         return records / (time.perf_counter() - start)
 
 
-def _load(server: Server, clients: int) -> dict[str, float]:
-    command: list[str | int | Path] = [debian_program("wrk", "wrk"), "-t", 1, "-c", clients]
+def _sample_rate(server: Server) -> float:
+    command: list[str | int | Path] = [debian_program("wrk", "wrk"), "-t", 1, "-c", CLIENTS]
     command += ["-d", LOAD_SECONDS, "-H", f"{KEY_HEADER}: {KEY}"]
     command += ["-s", Path(__file__).with_name("sample.lua"), f"http://127.0.0.1:{server.port}"]
-    summary: dict[str, float] = orjson.loads(run([*command, "--", server.records]).splitlines()[-1])
-    if not summary["requests"]:
-        raise Failure(f"none of {clients} clients was answered")
-    return summary
-
-
-def _sample_rate(server: Server) -> float:
-    load = _load(server, CLIENTS)
-    if load["errors"]:
+    load: dict[str, float] = orjson.loads(run([*command, "--", server.records]).splitlines()[-1])
+    if load["errors"] or not load["requests"]:
         raise Failure(f"{load['errors']} of {load['requests']} requests failed")
     return load["requests"] / load["seconds"]
+
+
+def _failed_clients(server: Server) -> int:
+    """Of a crowd that connects at once. wrk would not count a client that is never answered."""
+    together = threading.Barrier(CROWD)
+
+    def fails(number: int) -> bool:
+        with closing(Client(server, PATIENCE_SECONDS)) as client:
+            together.wait()
+            try:
+                path = f"/v1/sample?idx={number}"
+                return any(client.get(path)["id"] != number for _ in range(CROWD_REQUESTS))
+            except (OSError, HTTPException, Failure):
+                return True
+
+    with ThreadPoolExecutor(CROWD) as pool:
+        return sum(pool.map(fails, range(CROWD)))
 
 
 def throughput(bench: Bench) -> list[Row]:
     with _serve(bench) as ours, _serve(bench, reference=True) as theirs:
         sessions = bench.alternate(lambda: _session_rate(ours), lambda: _session_rate(theirs))
         samples = bench.alternate(lambda: _sample_rate(ours), lambda: _sample_rate(theirs))
-        errors = [[_load(server, 256)["errors"]] for server in (ours, theirs)]
+        errors = [[float(_failed_clients(server))] for server in (ours, theirs)]
     tenfold, none = ratio_at_least(10), Target("value", "at most", 0)
     sample = f"`/v1/sample`, {CLIENTS} clients"
     return [
         Row("a served session", "records/s", tenfold, sessions[0], REFERENCE, sessions[1]),
         Row(sample, "requests/s", tenfold, samples[0], REFERENCE, samples[1]),
-        Row("256 clients at once", "errors", none, errors[0], REFERENCE, errors[1]),
+        Row(f"{CROWD} clients at once", "failed", none, errors[0], REFERENCE, errors[1]),
     ]
 
 
