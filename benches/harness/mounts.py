@@ -65,6 +65,7 @@ def rclone(url: str, cache: Path, s3_endpoint: str = "") -> Iterator[Mount]:
     else:
         remote = [":http:", str(directory), "--http-url", url]
     caching = ["--read-only", "--vfs-cache-mode", "full", "--cache-dir", str(cache)]
+    caching += ["--buffer-size", "0"]  # as fast, and random reads would fill gigabytes of buffers
     command = [str(workspace.tool("rclone")), "mount", *remote, *caching]
     try:
         with background(command, directory.is_mount) as pid:

@@ -34,7 +34,9 @@ def python(environment: str) -> Path:
     uv: list[str | Path] = [home() / "uv/bin/uv", "-q", "--cache-dir", home() / "uv-cache"]
     if not interpreter.exists():
         subprocess.run([*uv, "venv", "-p", tool("python"), directory], check=True)
-    subprocess.run([*uv, "pip", "install", "-p", interpreter, "-r", wanted], check=True)
+    # Compiled now, or a peer's first trial would time the compiling of its lazy imports.
+    install: list[str | Path] = ["pip", "install", "--compile-bytecode", "-r", wanted]
+    subprocess.run([*uv, *install, "-p", interpreter], check=True)
     installed.write_text(wanted.read_text())
     return interpreter
 

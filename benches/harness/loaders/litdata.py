@@ -46,4 +46,9 @@ class Reader(Loader):
     def lookup(self) -> Lookup:
         # The local copy stands for a full cache: indexing the remote one raises an error.
         dataset = litdata.StreamingDataset(self.job.prepared, batch_decode=0)
-        return lambda numbers: [dataset[number] for number in numbers]
+
+        def read(numbers: list[int]) -> Batch:
+            found = {number: dataset[number] for number in sorted(numbers)}  # chunk by chunk
+            return [found[number] for number in numbers]
+
+        return read

@@ -48,13 +48,23 @@ class Reader(Loader):
             batch_size=BATCH,
         )
 
+    @cached_property
+    def _loader(self) -> Any:
+        # Workers persist: one that is ended in mid-download leaves its shard locked for good.
+        return DataLoader(
+            self._dataset,
+            BATCH,
+            num_workers=CORES,
+            collate_fn=list,
+            worker_init_fn=_pin,
+            persistent_workers=True,
+        )
+
     def batches(self, state: Any = None) -> Iterator[Batch]:
         self._dataset.next_epoch = 0
         if state:
             self._dataset.load_state_dict(state)
-        yield from DataLoader(
-            self._dataset, BATCH, num_workers=CORES, collate_fn=list, worker_init_fn=_pin
-        )
+        yield from self._loader
 
     def checkpoint(self, consumed: int) -> Any:
         return self._dataset.state_dict(consumed, from_beginning=True)

@@ -42,11 +42,13 @@ class Reader(Loader):
             pool.submit(reading.read_through, descriptor)
 
     def batches(self, state: int | None = None) -> Iterator[Batch]:
-        if not self.daemons:
-            self._fetch_ahead()
+        fetching = bool(self.daemons)
         order = np.random.default_rng(mounts.SEED).permutation(self.job.records)
         for start in range(state or 0, len(order), mounts.BATCH):
             yield self._reader.read(order[start : start + mounts.BATCH].tolist())
+            if not fetching:  # only now, or it would hold up the first batch
+                self._fetch_ahead()
+                fetching = True
 
     def lookup(self) -> reading.Lookup:
         return self._reader.read
