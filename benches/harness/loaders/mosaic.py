@@ -50,7 +50,9 @@ class Reader(Loader):
 
     @cached_property
     def _loader(self) -> Any:
-        # Workers persist: one that is ended in mid-download leaves its shard locked for good.
+        # Forked workers would share the connection that fetched the index, and mix their answers.
+        for stream in self._dataset.streams:
+            stream._downloader.clean_up()
         return DataLoader(
             self._dataset,
             BATCH,
