@@ -19,11 +19,14 @@ mod index;
 mod dataset;
 mod order;
 
+mod catalog;
 mod session;
 
 mod tree;
 
 mod fuse;
+#[cfg(feature = "server")]
+mod server;
 
 mod cli;
 

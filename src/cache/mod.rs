@@ -4,6 +4,7 @@
 //! [`Cache::get`] misses, and [`Cache::put`] keeps the bytes in memory. `docs/formats.md` has the
 //! layout on disk.
 
+pub mod archive;
 mod draft;
 mod entry;
 mod evict;
@@ -11,6 +12,8 @@ mod key;
 mod ledger;
 mod mapping;
 mod object;
+pub mod offline;
+pub mod spool;
 
 use std::fs::File;
 use std::io;

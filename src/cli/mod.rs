@@ -2,12 +2,16 @@
 
 mod args;
 mod cat;
+mod check;
 mod daemon;
+mod dataset;
 mod index;
 mod logging;
 mod mount;
 mod process;
 mod progress;
+#[cfg(feature = "server")]
+mod serve;
 mod unmount;
 
 use std::ffi::OsString;
@@ -43,6 +47,10 @@ enum Command {
     Unmount(unmount::Unmount),
     Cat(cat::Cat),
     Index(index::Index),
+    Check(check::Check),
+    #[cfg(feature = "server")]
+    Serve(serve::Serve),
+    Dataset(dataset::Dataset),
 }
 
 /// Runs the `recordfs` program with this process's arguments.
@@ -65,6 +73,10 @@ fn run(Cli { command, cache }: Cli) -> Result<ExitCode> {
         Command::Mount(mount) => mount.run(&cache),
         Command::Unmount(unmount) => unmount.run(),
         Command::Cat(cat) => process::block_on(cat.run(&cache)),
+        Command::Check(check) => process::block_on(check.run(&cache)),
+        #[cfg(feature = "server")]
+        Command::Serve(serve) => process::block_on(serve.run(&cache)),
+        Command::Dataset(dataset) => process::block_on(dataset.run(&cache)),
         Command::Index(index) => process::block_on(index.run(&cache)),
     }
 }

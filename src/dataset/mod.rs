@@ -1,5 +1,6 @@
 //! Shards and their index make records, and an order makes those a feed.
 
+pub mod check;
 mod chunk;
 mod decoded;
 mod extent;
@@ -13,9 +14,11 @@ mod plain;
 mod publish;
 mod recent;
 mod scan;
+pub mod servers;
 mod shard;
 mod sharded;
 mod shelved;
+mod stream;
 
 use std::ops::Range;
 use std::sync::Arc;

@@ -34,6 +34,9 @@ pub struct Options {
 
     #[command(flatten)]
     pub source: source::Options,
+
+    #[command(flatten)]
+    pub servers: super::servers::Flags,
 }
 
 /// Opens the dataset that `sources` make together. `name` is given in a mount of several.
@@ -43,7 +46,18 @@ pub async fn open(
     options: &Options,
     cache: &Arc<Cache>,
 ) -> Result<Arc<dyn Dataset>> {
-    Ok(Sharded::open(name, sources, options, cache).await?)
+    let kinds = ["stream+", "server+"];
+    let kind = |text: &String| {
+        kinds.into_iter().find(|kind| text.starts_with(kind) && text.contains("://"))
+    };
+    match sources.first().and_then(kind) {
+        first if sources.iter().any(|text| kind(text) != first) => Err(Error::invalid(
+            "files, streams and data servers cannot make one dataset; give each its own NAME=",
+        )),
+        Some("stream+") => super::stream::open(sources, options, cache).await,
+        Some(_) => super::servers::open(sources, options, cache).await,
+        None => Ok(Sharded::open(name, sources, options, cache).await?),
+    }
 }
 
 impl Sharded {

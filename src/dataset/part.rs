@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Options;
 use super::listing::InfoShard;
 use crate::base::Result;
-use crate::cache::Cache;
+use crate::cache::{Cache, archive};
 use crate::format::{self, Reading, Selected};
 use crate::source::manifest::{self, Listing, Shelf};
 use crate::source::{Location, Object};
@@ -22,11 +22,14 @@ impl Part {
         text: &str,
         index: Option<&Shelf>,
         options: &Options,
-        _cache: &Arc<Cache>,
+        cache: &Arc<Cache>,
     ) -> Result<Self> {
+        let (text, inside) = archive::split(text);
         let location = Location::open(text, &options.source).await?;
         let shelf = index.cloned().unwrap_or_else(|| Shelf::beside(&location.source));
-        let mut listing = manifest::list(&location, &shelf).await?;
+        let listing = manifest::list(&location, &shelf).await?;
+        let (location, mut listing) =
+            archive::look_inside(location, listing, inside, cache).await?;
         listing.files.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         Ok(Self { location, shelf, listing })
     }

@@ -41,6 +41,11 @@ impl Location {
                     (Arc::new(Local::new(parent.unwrap_or(Path::new(".")))?), name)
                 }
             }
+            #[cfg(feature = "yandex")]
+            Some("yc") => {
+                let dataset = super::yandex::open(text, options).await?;
+                (Arc::new(Retrying::new(dataset, options.timeout)), None)
+            }
             Some(other) => {
                 return Err(Error::invalid(format!(
                     "{other}:// is not a kind of source; use a local path or http(s)://"
@@ -48,6 +53,11 @@ impl Location {
             }
         };
         Ok(Self { source, selection: file.map_or(Selection::All, Selection::File) })
+    }
+
+    /// The whole of a source.
+    pub fn directory(source: Arc<dyn Source>) -> Self {
+        Self { source, selection: Selection::All }
     }
 
     /// What the user named, with no secret in it.

@@ -9,6 +9,8 @@ pub mod manifest;
 mod options;
 pub mod pattern;
 mod retry;
+#[cfg(feature = "yandex")]
+pub mod yandex;
 
 use std::ops::Range;
 use std::path::PathBuf;

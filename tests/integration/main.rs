@@ -3,4 +3,9 @@
 
 mod support;
 
+mod catalog;
+mod examples;
+mod formats;
 mod reading;
+mod server;
+mod sources;

@@ -1,0 +1,1 @@
+//! Serving what is cached when its source cannot be reached.

@@ -1,0 +1,1 @@
+//! Keeping a body that can only be read from its beginning.

@@ -1,0 +1,15 @@
+//! `recordfs check`.
+
+use std::process::ExitCode;
+
+use crate::base::{Error, Result};
+use crate::cache;
+
+#[derive(clap::Args)]
+pub struct Check {}
+
+impl Check {
+    pub async fn run(self, _cache: &cache::Options) -> Result<ExitCode> {
+        Err(Error::failed("not implemented"))
+    }
+}

@@ -1,0 +1,15 @@
+//! `recordfs dataset`.
+
+use std::process::ExitCode;
+
+use crate::base::{Error, Result};
+use crate::cache;
+
+#[derive(clap::Args)]
+pub struct Dataset {}
+
+impl Dataset {
+    pub async fn run(self, _cache: &cache::Options) -> Result<ExitCode> {
+        Err(Error::failed("not implemented"))
+    }
+}

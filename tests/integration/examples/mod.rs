@@ -1,0 +1,1 @@
+//! The examples, and the tools that users read a mount with.
