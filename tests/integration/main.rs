@@ -3,9 +3,15 @@
 
 mod support;
 
+mod batches;
+mod caching;
 mod catalog;
 mod examples;
 mod formats;
+mod golden;
+mod life_cycle;
 mod reading;
 mod server;
+mod shared_index;
 mod sources;
+mod training;

@@ -56,3 +56,13 @@ pub fn assert_contains(text: &str, parts: &[&str]) {
         assert!(text.contains(part), "{part:?} is not in {text:?}");
     }
 }
+
+/// The disk that a cache directory takes, at one moment: it is measured under the cache's lock.
+pub fn disk_use(cache: &Path) -> u64 {
+    use std::os::unix::fs::MetadataExt;
+    std::thread::sleep(Duration::from_millis(5));
+    let _lock =
+        std::fs::File::open(cache.join("v1/ledger")).inspect(|ledger| ledger.lock().unwrap());
+    let files = files_below(cache).into_iter().filter_map(|path| path.symlink_metadata().ok());
+    files.map(|file| file.len().max(file.blocks() * 512)).sum()
+}

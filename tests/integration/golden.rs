@@ -1,0 +1,43 @@
+//! The order is a promise: saved states depend on it. These results must never change.
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::support::*;
+
+/// Lines of known lengths, made with nothing that a library could change.
+fn write_fixed(sandbox: &Sandbox, name: &str, shards: &[u64]) {
+    let mut ids = 0_u64..;
+    for (shard, &records) in shards.iter().enumerate() {
+        let line = |id: u64| {
+            format!("{{\"id\":{id},\"t\":\"{}\"}}\n", "x".repeat((id * 7919 % 40_000) as usize))
+        };
+        let lines: String = ids.by_ref().take(records as usize).map(line).collect();
+        write(sandbox.path(format!("{name}/{shard}.jsonl")), lines);
+    }
+}
+
+#[test]
+fn every_shuffle_lanes_and_a_mix_keep_their_order() {
+    let sandbox = Sandbox::new();
+    write_fixed(&sandbox, "web", &[900, 0, 350, 1, 500]);
+    write_fixed(&sandbox, "code", &[40, 70]);
+    let mount = sandbox.mount(&["web=web", "code=code", "--batch-size", "500"]);
+    let found = [
+        "web/sessions/seed=1234",
+        "web/sessions/seed=-7,window=32MiB,tracks=4",
+        "web/sessions/seed=18446744073709551617,window=3MiB,epoch=2,epochs=2",
+        "web/sessions/lanes=8,window=2MiB,tracks=2,epochs=2",
+        "web/sessions/lanes=6,world=4,rank=1,batch_size=25,start=13",
+        "web/sessions/shuffle=global,epochs=2",
+        "web/sessions/shuffle=none,start=1748,epochs=2",
+        "sessions/mix=web:70+code:30",
+        "sessions/mix=code:1+web:2.5,lanes=4,world=2,rank=1,window=4MiB",
+    ]
+    .map(|name| {
+        let ids: Vec<u64> = mount.batches(name).take(8).flat_map(|batch| ids(&batch)).collect();
+        format!("{name} {:?} {:016x}\n", &ids[..6], xxh3_64(format!("{ids:?}").as_bytes()))
+    });
+    let states =
+        ["web/session/state", "sessions/mix=web:70+code:30/state"].map(|path| mount.read(path));
+    assert_eq!(found.concat() + &states.concat(), include_str!("golden.txt"));
+}

@@ -1,0 +1,128 @@
+//! Mounting, unmounting and failing to.
+
+use std::fs::File;
+
+use crate::support::*;
+
+fn sandbox() -> Sandbox {
+    let sandbox = Sandbox::new();
+    write_shards(&sandbox.path("data"), 2, 4000, 1000);
+    sandbox
+}
+
+#[test]
+fn what_cannot_be_mounted_gets_one_clear_line_and_leaves_nothing() {
+    let sandbox = sandbox();
+    write(sandbox.path("file"), "");
+    let origin = Origin::new(sandbox.path(""));
+    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    for (code, args, said) in [
+        (1, &["missing", "m"][..], &["missing", "No such file"][..]),
+        (1, &[&origin.url("missing/"), "m"], &["missing/", "404"]),
+        (1, &[&format!("http://{closed}/data/"), "m"], &[&closed.to_string(), "refused"]),
+        (1, &["data", "file"], &["file", "not a directory"]),
+        (2, &["data", "m", "--sede", "1"], &["--sede", "--seed"]),
+        (2, &["data", "m", "--cache-size", "lots"], &["--cache-size", "64MiB"]),
+        (2, &["data", "m", "--timeout", "5"], &["--timeout", "30s"]),
+        (2, &["data", "m", "--cache-dir", "file"], &["--cache-dir"]),
+        (2, &["data", "data/m"], &["must not hold each other"]),
+        (2, &["ftp://host/data", "m"], &["ftp://"]),
+    ] {
+        let message = sandbox.fail(code, &[&["mount"], args].concat());
+        assert_contains(&message, said);
+        assert_eq!(message.lines().count(), 1, "{message}");
+        assert!(!sandbox.path("m").exists());
+    }
+    assert_contains(&sandbox.fail(1, &["unmount", "data"]), &["not mounted"]);
+}
+
+#[test]
+fn unmount_umount_ctrl_c_and_sigterm_leave_no_process_mount_or_temporary_file() {
+    let sandbox = sandbox();
+    let origin = Origin::new(sandbox.path(""));
+    for way in ["unmount", "umount", "SIGINT", "SIGTERM"] {
+        let mount = sandbox
+            .mount_at("a b", &[&origin.url("data/"), "--cache-dir", way, "--window", "1MiB"]);
+        mount.read("session/next");
+        let pid = mount.stat("pid");
+        match way {
+            "unmount" => drop(sandbox.run(&["unmount", "a b"])),
+            "umount" => {
+                sandbox.shell("until umount 'a b' || fusermount3 -u 'a b'; do sleep 0.1; done");
+                eventually("the daemon exits", || !is_running(pid));
+            }
+            "SIGINT" => mount.end_with(libc::SIGINT),
+            _ => {
+                let _busy = File::open(mount.path("info.json")).unwrap();
+                mount.end_with(libc::SIGTERM);
+            }
+        }
+        assert!(!is_running(pid) && !mount.is_mounted(), "{way}");
+        assert_eq!(
+            files_below(&sandbox.path(way).join("v1/tmp")),
+            [""; 0].map(std::path::PathBuf::from),
+            "{way}"
+        );
+    }
+}
+
+#[test]
+fn the_foreground_mount_tells_systemd_when_it_is_ready_and_exits_cleanly() {
+    let sandbox = sandbox();
+    let systemd = std::os::unix::net::UnixDatagram::bind(sandbox.path("notify")).unwrap();
+    systemd.set_read_timeout(Some(std::time::Duration::from_secs(60))).unwrap();
+    let mount = sandbox.guard("m");
+    let mut child = sandbox
+        .command(&["mount", "-f", "data", "m"])
+        .env("NOTIFY_SOCKET", sandbox.path("notify"))
+        .spawn()
+        .unwrap();
+    let mut message = [0; 64];
+    systemd.recv(&mut message).unwrap();
+    assert!(message.starts_with(b"READY=1\n"));
+    assert_eq!(mount.stat("pid"), u64::from(child.id()));
+    mount.end_with(libc::SIGINT);
+    assert!(child.wait().unwrap().success() && !mount.is_mounted());
+}
+
+#[test]
+fn eight_ranks_may_race_to_mount_one_thing_and_another_thing_is_refused() {
+    let sandbox = sandbox();
+    let mount = sandbox.guard("m");
+    let race = "for rank in 1 2 3 4 5 6 7 8; do (recordfs mount data m --seed 7 && cat m/records/1.json) & done; wait";
+    assert_eq!(sandbox.shell(race), record(1, 1000).repeat(8));
+    assert_contains(
+        &sandbox.fail(1, &["mount", "data", "m", "--seed", "8"]),
+        &["mounted here", "unmount"],
+    );
+
+    mount.end_with(libc::SIGKILL);
+    assert_eq!(errno(mount.try_read("count")), libc::ENOTCONN);
+    assert_eq!(sandbox.shell(race), record(1, 1000).repeat(8));
+    sandbox.run(&["unmount", "m"]);
+    assert!(!mount.is_mounted(), "mounts were stacked");
+}
+
+#[test]
+fn unmounting_a_busy_mount_names_who_holds_it_unless_it_is_lazy() {
+    let sandbox = sandbox();
+    let mount = sandbox.mount_at("m", &["data"]);
+    let (pid, held) = (mount.stat("pid"), File::open(mount.path("records/all.jsonl")).unwrap());
+    assert_contains(
+        &sandbox.fail(1, &["unmount", "m"]),
+        &[&format!("(pid {})", std::process::id()), "--lazy"],
+    );
+    sandbox.run(&["unmount", "--lazy", "m"]);
+    assert!(!mount.is_mounted());
+    assert!(std::io::read_to_string(held).unwrap() == records(0..8000, 1000));
+    eventually("the daemon exits", || !is_running(pid));
+}
+
+#[test]
+fn a_dead_mount_can_be_unmounted() {
+    let sandbox = sandbox();
+    let mount = sandbox.mount_at("m", &["data"]);
+    mount.end_with(libc::SIGKILL);
+    sandbox.run(&["unmount", "m/"]);
+    assert!(!mount.is_mounted());
+}
