@@ -1,5 +1,6 @@
 //! What every layer needs: errors, counters, units and task helpers.
 
+pub mod caller;
 mod error;
 mod flight;
 pub mod stats;

@@ -70,6 +70,13 @@ pub fn journal(level: &str, message: impl Display) {
     lines.push_back(format!("{time} {level}: {}", one_line(message)));
 }
 
+/// Counts a read or write that failed, and says why in `errors.log` and the daemon's log.
+pub fn failure(message: impl Display) {
+    ERRORS.add(1);
+    journal("error", &message);
+    log::error!("{message}");
+}
+
 pub fn journal_lines() -> Vec<String> {
     JOURNAL.lock().iter().cloned().collect()
 }

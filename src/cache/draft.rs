@@ -43,6 +43,26 @@ impl<C: Deref<Target = Cache>> Draft<C> {
         &self.file
     }
 
+    pub fn resize(&mut self, len: u64) -> io::Result<()> {
+        let mut books = self.cache.lock()?;
+        let (old, new) = (charge(self.len), charge(len.min(u64::MAX / 2)));
+        if new > old {
+            books.reserve(new - old)?;
+        }
+        let resized = self.file.set_len(len).map(|()| self.len = len);
+        books.release(old.max(new) - charge(self.len));
+        resized
+    }
+
+    /// Makes it at least `len` long. It takes more while that is free, to need the ledger seldom.
+    pub fn grow(&mut self, len: u64) -> io::Result<()> {
+        if len <= self.len {
+            return Ok(());
+        }
+        let spare = (len / 4).min(self.cache.limit.saturating_sub(self.cache.used()) / 4);
+        self.resize(len.saturating_add(spare)).or_else(|_| self.resize(len))
+    }
+
     /// Puts the file at `target`, in place of what is there, and returns it still pinned.
     pub fn commit(mut self, target: &Path) -> io::Result<File> {
         if let Some(path) = &self.path {

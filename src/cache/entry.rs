@@ -16,13 +16,19 @@ use super::mapping::Mapping;
 /// Ends in the format's version.
 const MAGIC: &[u8; 8] = b"recfs\0\0\x01";
 /// The magic, the hash of the key, and the content's length.
-const HEADER: u64 = 24;
+pub const HEADER: u64 = 24;
 /// A small read verifies this much. The checksums add 0.01% to a file.
 const PAGE: u64 = 64 << 10;
 const SUM: u64 = 8;
 
 pub fn file_len(content: u64) -> u64 {
-    HEADER + content + content.div_ceil(PAGE) * SUM
+    content.saturating_add(HEADER + content.div_ceil(PAGE) * SUM)
+}
+
+/// The inverse of [`file_len`].
+pub fn content_len(file: u64) -> u64 {
+    let rest = file.saturating_sub(HEADER);
+    rest.saturating_sub(rest.div_ceil(PAGE + SUM) * SUM)
 }
 
 fn identity(key: &Key) -> u64 {
@@ -49,6 +55,18 @@ pub fn write(key: &Key, mut file: &File, content: &[u8]) -> io::Result<()> {
         IoSlice::advance_slices(&mut parts, written);
     }
     Ok(())
+}
+
+/// Makes an entry of a file that has `len` bytes of content in their place already.
+pub fn seal(key: &Key, file: &File, len: u64) -> io::Result<()> {
+    let (identity, mut page, mut sums) = (identity(key), Vec::new(), Vec::new());
+    for number in 0..len.div_ceil(PAGE) {
+        page.resize(PAGE.min(len - number * PAGE) as usize, 0);
+        file.read_exact_at(&mut page, HEADER + number * PAGE)?;
+        sums.extend(checksum(identity, number, &page));
+    }
+    file.write_all_at(&sums, HEADER + len)?;
+    file.write_all_at(&header(identity, len), 0)
 }
 
 /// An entry's content. While any clone lives, its file is not evicted.

@@ -10,7 +10,7 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant, SystemTime};
 
 use super::ledger::{Books, DATA, OVERHEAD, charge, charge_tree};
-use super::{Key, Part};
+use super::{Key, Part, unit};
 use crate::base::stats;
 
 /// Counts and listings are tiny and cost a whole pass to make again, so they leave last, unless
@@ -95,6 +95,7 @@ impl Books<'_> {
             let Some(victim) = self.ledger.victims.queue.pop() else { return false };
             let used_at = victim.path.metadata().and_then(|metadata| metadata.modified());
             if used_at.is_ok_and(|used_at| used_at == victim.used_at)
+                && !unit::is_promised(&victim.path)
                 && self.remove_unless_pinned(&victim.path).unwrap_or(false)
             {
                 stats::EVICTIONS.add(1);
@@ -121,6 +122,17 @@ impl Books<'_> {
             let rank = key.map_or(Rank::Unplanned(used_at), |key| rank(key, used_at, &forecasts));
             victims.push(Victim { path: entry.path(), used_at, cost, rank });
             used += cost;
+        }
+        for unit in entries(&self.cache.root.join(unit::FOLDER)) {
+            let (path, used_at) = (unit.path(), unit.metadata().and_then(|found| found.modified()));
+            if let (Ok(used_at), false) = (used_at, unit::is_promised(&path)) {
+                victims.push(Victim {
+                    cost: charge_tree(&path),
+                    path,
+                    used_at,
+                    rank: Rank::Unplanned(used_at),
+                });
+            }
         }
         self.set_used(used);
         victims.sort_by(|a, b| b.rank.partial_cmp(&a.rank).unwrap_or(std::cmp::Ordering::Equal));

@@ -8,12 +8,18 @@ pub mod archive;
 mod draft;
 mod entry;
 mod evict;
+mod inventory;
 mod key;
 mod ledger;
 mod mapping;
 mod object;
 pub mod offline;
+mod reader;
 pub mod spool;
+pub mod store;
+mod turns;
+mod unit;
+mod whole;
 
 use std::fs::File;
 use std::io;
@@ -30,9 +36,13 @@ use crate::base::{Context, Error, Result, units};
 use draft::Draft;
 pub use entry::Entry;
 pub use evict::Forecast;
+pub use inventory::{Holding, Verified};
 pub use key::{Key, ObjectId, Part};
 use ledger::Ledger;
 pub use object::{BLOCK, CachedObject, block_span};
+pub use reader::Reader;
+pub use unit::Unit;
+pub use whole::Whole;
 
 const DEFAULT_LIMIT: u64 = 50 << 30;
 /// How long a disk that keeps damaging entries is left alone.

@@ -1,5 +1,5 @@
-//! Where messages go: standard error, then for a daemon a file of bounded size. Warnings and
-//! errors also reach `errors.log`.
+//! Where messages go: standard error, then for a daemon a file of bounded size. Warnings
+//! also reach `errors.log`.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -33,7 +33,7 @@ impl Log for Logger {
             Level::Warn => "warning".to_owned(),
             level => level.as_str().to_lowercase(),
         };
-        if record.level() <= Level::Warn && record.target().starts_with("recordfs") {
+        if record.level() == Level::Warn && record.target().starts_with("recordfs") {
             stats::journal(&level, record.args());
         }
         if self.enabled(record.metadata()) {

@@ -1,28 +1,27 @@
 //! Translates the kernel's requests into calls on the tree.
 
-use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::io;
 use std::path::Path;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use fuser::{
     AccessFlags, BsdFileFlags, Errno, FileAttr, FileHandle, FileType, FopenFlags, Generation,
-    INodeNo, InitFlags, KernelConfig, LockOwner, Notifier, OpenFlags, Owner, RenameFlags,
-    ReplyAttr, ReplyCreate, ReplyData, ReplyDirectory, ReplyEmpty, ReplyEntry, ReplyOpen,
-    ReplyStatfs, Request, RequestId, TimeOrNow,
+    INodeNo, InitFlags, KernelConfig, LockOwner, OpenFlags, Owner, RenameFlags, ReplyAttr,
+    ReplyCreate, ReplyData, ReplyDirectory, ReplyEmpty, ReplyEntry, ReplyOpen, ReplyStatfs,
+    ReplyWrite, Request, RequestId, TimeOrNow, WriteFlags,
 };
-use parking_lot::Mutex;
 
 use super::Options;
-use super::answer::{Answers, OnSignal, Subject};
-use crate::tree::{Attr, Caching, DirEntry, Ino, OpenFile, Tree};
+use super::answer::{Answers, OnSignal, Reply, Subject};
+use super::handles::Handles;
+use crate::base::Result;
+use crate::base::caller::Caller;
+use crate::tree::{Attr, DirEntry, Ino, OpenFile, Tree};
 
 /// What is stable never changes while the mount lives.
 const FOREVER: Duration = Duration::from_secs(365 * 24 * 3600);
-/// Pushing a small record into the page cache as it is opened saves the reader two round trips.
-const LARGEST_PREFILL: usize = 128 << 10;
 /// The kernel's default of 12 lets a few stalled read-aheads hold up every close.
 const BACKGROUND_REQUESTS: u16 = 1024;
 /// The least that an entry takes in a reply to `readdir`.
@@ -30,25 +29,17 @@ const DIRENT: usize = 32;
 /// The offsets of `.` and `..` come before the tree's own.
 const DOTS: u64 = 2;
 
-#[derive(Default)]
-struct Handles {
-    files: HashMap<u64, Arc<OpenFile>>,
-    /// How many each inode has.
-    per_inode: HashMap<Ino, u32>,
-    last: u64,
-}
-
 /// What replies that are sent later need too.
 struct Shared {
     tree: Arc<Tree>,
-    handles: Mutex<Handles>,
-    notifier: Arc<OnceLock<Notifier>>,
+    handles: Arc<Handles>,
     owner: (u32, u32),
 }
 
 pub struct Filesystem {
     shared: Arc<Shared>,
     answers: Answers,
+    allows_passthrough: bool,
 }
 
 fn ttl(is_stable: bool) -> Duration {
@@ -71,7 +62,8 @@ impl Shared {
             ctime: time,
             crtime: time,
             kind: kind(attr.is_directory),
-            perm: if attr.is_directory { 0o555 } else { 0o444 },
+            perm: if attr.is_directory { 0o555 } else { 0o444 }
+                | if attr.is_writable { 0o200 } else { 0 },
             // For a folder, 1 tells `find` that the count of subfolders is unknown.
             nlink: 1,
             uid: self.owner.0,
@@ -83,34 +75,14 @@ impl Shared {
         }
     }
 
+    fn send_attr(&self, reply: ReplyAttr, attr: Attr) {
+        reply.attr(&ttl(attr.is_stable), &self.attr(attr.shown_ino, &attr));
+    }
+
     fn send_entry(&self, reply: ReplyEntry, attr: Attr) {
         // A generated file's attributes must be asked for again, to get its shown inode and size.
         let (name, own) = (ttl(attr.name_is_stable), ttl(attr.name_is_stable && attr.is_stable));
         reply.entry_with_ttls(&own, &name, &self.attr(attr.ino, &attr), Generation(0));
-    }
-
-    fn send_open(&self, reply: ReplyOpen, ino: Ino, file: OpenFile) {
-        let caching = file.caching();
-        let mut handles = self.handles.lock();
-        handles.last += 1;
-        let handle = handles.last;
-        handles.files.insert(handle, Arc::new(file));
-        let others = handles.per_inode.entry(ino).or_default();
-        // Storing waits for the page's lock. Another handle's pending read could hold that, and
-        // would wait for this thread in turn.
-        if let (Caching::Prefill(bytes), 0, Some(notifier)) =
-            (&caching, *others, self.notifier.get())
-            && bytes.len() <= LARGEST_PREFILL
-        {
-            notifier.store(INodeNo(ino.0), 0, bytes).ok();
-        }
-        *others += 1;
-        drop(handles);
-        let flags = match caching {
-            Caching::Never => FopenFlags::FOPEN_DIRECT_IO,
-            Caching::Keep | Caching::Prefill(_) => FopenFlags::FOPEN_KEEP_CACHE,
-        };
-        reply.opened(FileHandle(handle), flags | FopenFlags::FOPEN_NOFLUSH);
     }
 }
 
@@ -120,18 +92,66 @@ impl Filesystem {
             options.uid.unwrap_or(rustix::process::geteuid().as_raw()),
             options.gid.unwrap_or(rustix::process::getegid().as_raw()),
         );
-        let shared = Shared {
-            tree: tree.clone(),
-            handles: Mutex::default(),
-            notifier: Arc::default(),
-            owner,
-        };
-        Self { shared: Arc::new(shared), answers: Answers::new(tree) }
+        let shared = Arc::new(Shared { tree: tree.clone(), handles: Arc::default(), owner });
+        Self { shared, answers: Answers::new(tree), allows_passthrough: !options.no_passthrough }
     }
 
-    /// To be filled once there is a session.
-    pub fn notifier(&self) -> Arc<OnceLock<Notifier>> {
-        self.shared.notifier.clone()
+    pub fn handles(&self) -> Arc<Handles> {
+        self.shared.handles.clone()
+    }
+
+    /// Answers a request that changes `name` in `parent`.
+    fn change<R: Reply, T: Send + 'static, F>(
+        &self,
+        (request, parent, name): (&Request, INodeNo, &OsStr),
+        reply: R,
+        work: impl FnOnce(Arc<Tree>, Ino, Arc<str>) -> F,
+        send: impl FnOnce(&Shared, R, T) + Send + 'static,
+    ) where
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        let Some(name) = name.to_str().map(Arc::<str>::from) else {
+            return reply.fail(Errno::EILSEQ);
+        };
+        let (subject, shared) =
+            (Subject { ino: Ino(parent.0), name: Some(name.clone()) }, self.shared.clone());
+        let work = work(self.tree(), subject.ino, name);
+        self.answers.answer(
+            (request, subject, OnSignal::Finish),
+            reply,
+            work,
+            move |reply, value| send(&shared, reply, value),
+        );
+    }
+
+    /// Answers a request about an open file.
+    fn with_file<R: Reply, T: Send + 'static, F>(
+        &self,
+        (request, ino, handle, on_signal): (&Request, INodeNo, FileHandle, OnSignal),
+        reply: R,
+        work: impl FnOnce(Arc<OpenFile>) -> F,
+        send: impl FnOnce(R, T) + Send + 'static,
+    ) where
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        match self.shared.handles.get(handle) {
+            Some(file) => self.answers.answer(
+                (request, Ino(ino.0).into(), on_signal),
+                reply,
+                work(file),
+                send,
+            ),
+            None => reply.fail(Errno::EBADF),
+        }
+    }
+
+    /// The store holds only files and folders.
+    fn refuse(&self, parent: INodeNo, reply: ReplyEntry) {
+        reply.error(if self.shared.tree.is_writable(Ino(parent.0)) {
+            Errno::EPERM
+        } else {
+            Errno::EROFS
+        });
     }
 
     fn tree(&self) -> Arc<Tree> {
@@ -145,8 +165,21 @@ impl fuser::Filesystem for Filesystem {
         // An older kernel may lack either; it then only loses that.
         config.add_capabilities(InitFlags::FUSE_PARALLEL_DIROPS).ok();
         config.add_capabilities(InitFlags::FUSE_DIRECT_IO_ALLOW_MMAP).ok();
+        // Otherwise opening a value to replace it would first copy it, and then truncate the copy.
+        config.add_capabilities(InitFlags::FUSE_ATOMIC_O_TRUNC).ok();
         config.set_max_background(BACKGROUND_REQUESTS).ok();
+        if self.allows_passthrough
+            && config.add_capabilities(InitFlags::FUSE_PASSTHROUGH).is_ok()
+            && config.set_max_stack_depth(1).is_ok()
+        {
+            self.shared.handles.passthrough.get_or_init(|| ());
+        }
         Ok(())
+    }
+
+    fn destroy(&self) {
+        let _runtime = self.answers.runtime().enter();
+        self.shared.handles.take_all().into_iter().for_each(|file| file.close_unreported());
     }
 
     fn interrupt(&self, _: &Request, id: RequestId) -> Result<(), Errno> {
@@ -159,7 +192,8 @@ impl fuser::Filesystem for Filesystem {
         };
         let (parent, tree, shared) = (Ino(parent.0), self.tree(), self.shared.clone());
         let subject = Subject { ino: parent, name: Some(name.clone()) };
-        let work = async move { tree.lookup(parent, &name).await };
+        let caller = Caller(request.pid());
+        let work = async move { tree.lookup(parent, &name, caller).await };
         self.answers.answer(
             (request, subject, OnSignal::Linger),
             reply,
@@ -180,21 +214,30 @@ impl fuser::Filesystem for Filesystem {
             reply,
             work,
             move |reply, attr| {
-                reply.attr(&ttl(attr.is_stable), &shared.attr(attr.shown_ino, &attr));
+                shared.send_attr(reply, attr);
             },
         );
     }
 
     fn open(&self, request: &Request, ino: INodeNo, flags: OpenFlags, _: bool, reply: ReplyOpen) {
-        if flags.0 & (libc::O_ACCMODE | libc::O_TRUNC) != libc::O_RDONLY {
-            return reply.error(Errno::EROFS);
-        }
-        let (ino, tree, shared) = (Ino(ino.0), self.tree(), self.shared.clone());
-        let on_signal = if tree.is_queue(ino) { OnSignal::Cancel } else { OnSignal::Linger };
+        let (ino, tree, handles) = (Ino(ino.0), self.tree(), self.handles());
+        let (truncates, caller) = (flags.0 & libc::O_TRUNC != 0, Caller(request.pid()));
+        let writes = truncates || flags.0 & libc::O_ACCMODE != libc::O_RDONLY;
+        let on_signal = match writes {
+            true => OnSignal::Finish,
+            false if tree.is_queue(ino) => OnSignal::Cancel,
+            false => OnSignal::Linger,
+        };
         self.answers.tally();
-        let work = async move { tree.open(ino).await };
+        let work = async move {
+            if writes {
+                tree.open_to_write(ino, truncates, caller).await
+            } else {
+                tree.open(ino).await
+            }
+        };
         self.answers.answer((request, ino.into(), on_signal), reply, work, move |reply, file| {
-            shared.send_open(reply, ino, file)
+            handles.send_open(reply, ino, file)
         });
     }
 
@@ -209,16 +252,61 @@ impl fuser::Filesystem for Filesystem {
         _: Option<LockOwner>,
         reply: ReplyData,
     ) {
-        let Some(file) = self.shared.handles.lock().files.get(&handle.0).cloned() else {
-            return reply.error(Errno::EBADF);
+        let work = |file: Arc<OpenFile>| async move { file.read(offset, size.into()).await };
+        self.with_file((request, ino, handle, OnSignal::Linger), reply, work, |reply, bytes| {
+            reply.data(&bytes)
+        });
+    }
+
+    fn write(
+        &self,
+        request: &Request,
+        ino: INodeNo,
+        handle: FileHandle,
+        offset: u64,
+        bytes: &[u8],
+        _: WriteFlags,
+        _: OpenFlags,
+        _: Option<LockOwner>,
+        reply: ReplyWrite,
+    ) {
+        let (len, bytes, caller) = (bytes.len() as u32, bytes.to_vec(), Caller(request.pid()));
+        let work = |file: Arc<OpenFile>| async move { file.write(offset, bytes, caller).await };
+        self.with_file((request, ino, handle, OnSignal::Finish), reply, work, move |reply, ()| {
+            reply.written(len)
+        });
+    }
+
+    fn flush(
+        &self,
+        request: &Request,
+        ino: INodeNo,
+        handle: FileHandle,
+        _: LockOwner,
+        reply: ReplyEmpty,
+    ) {
+        let caller = Caller(request.pid());
+        let work = |file: Arc<OpenFile>| async move {
+            file.flush(caller).await;
+            Ok(())
         };
-        let work = async move { file.read(offset, size.into()).await };
-        self.answers.answer(
-            (request, Ino(ino.0).into(), OnSignal::Linger),
-            reply,
-            work,
-            |reply, bytes| reply.data(&bytes),
-        );
+        self.with_file((request, ino, handle, OnSignal::Finish), reply, work, |reply, ()| {
+            reply.ok()
+        });
+    }
+
+    fn fsync(
+        &self,
+        request: &Request,
+        ino: INodeNo,
+        handle: FileHandle,
+        _: bool,
+        reply: ReplyEmpty,
+    ) {
+        let work = |file: Arc<OpenFile>| async move { file.sync().await };
+        self.with_file((request, ino, handle, OnSignal::Finish), reply, work, |reply, ()| {
+            reply.ok()
+        });
     }
 
     fn release(
@@ -232,12 +320,7 @@ impl fuser::Filesystem for Filesystem {
         reply: ReplyEmpty,
     ) {
         let _runtime = self.answers.runtime().enter();
-        let mut handles = self.shared.handles.lock();
-        let file = handles.files.remove(&handle.0);
-        if let Some(left) = handles.per_inode.remove(&Ino(ino.0)).filter(|&had| had > 1) {
-            handles.per_inode.insert(Ino(ino.0), left - 1);
-        }
-        drop((handles, file));
+        drop(self.shared.handles.remove(Ino(ino.0), handle));
         reply.ok();
     }
 
@@ -278,15 +361,6 @@ impl fuser::Filesystem for Filesystem {
         );
     }
 
-    fn rmdir(&self, request: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
-        let (parent, name, tree) =
-            (Ino(parent.0), Arc::<str>::from(name.to_string_lossy()), self.tree());
-        let subject = Subject { ino: parent, name: Some(name.clone()) };
-        let work = async move { tree.remove_directory(parent, &name) };
-        self.answers
-            .answer((request, subject, OnSignal::Finish), reply, work, |reply, ()| reply.ok());
-    }
-
     fn statfs(&self, _: &Request, _: INodeNo, reply: ReplyStatfs) {
         const BLOCK: u32 = 4096;
         /// The longest name that the kernel passes on; a session's can be long.
@@ -297,18 +371,20 @@ impl fuser::Filesystem for Filesystem {
         reply.statfs(all, free, free, 0, 0, BLOCK, NAME_MAX, BLOCK);
     }
 
-    fn access(&self, _: &Request, _: INodeNo, mask: AccessFlags, reply: ReplyEmpty) {
-        if mask.contains(AccessFlags::W_OK) { reply.error(Errno::EROFS) } else { reply.ok() }
+    fn access(&self, _: &Request, ino: INodeNo, mask: AccessFlags, reply: ReplyEmpty) {
+        let is_refused =
+            mask.contains(AccessFlags::W_OK) && !self.shared.tree.is_writable(Ino(ino.0));
+        if is_refused { reply.error(Errno::EROFS) } else { reply.ok() }
     }
 
     fn setattr(
         &self,
-        _: &Request,
-        _: INodeNo,
+        request: &Request,
+        ino: INodeNo,
         _: Option<u32>,
         _: Option<u32>,
         _: Option<u32>,
-        _: Option<u64>,
+        size: Option<u64>,
         _: Option<TimeOrNow>,
         _: Option<TimeOrNow>,
         _: Option<SystemTime>,
@@ -320,28 +396,98 @@ impl fuser::Filesystem for Filesystem {
         _: bool,
         reply: ReplyAttr,
     ) {
-        reply.error(Errno::EROFS);
+        let (ino, tree, shared, caller) =
+            (Ino(ino.0), self.tree(), self.shared.clone(), Caller(request.pid()));
+        let work = async move { tree.set_size(ino, size, caller).await };
+        self.answers.answer(
+            (request, ino.into(), OnSignal::Finish),
+            reply,
+            work,
+            move |reply, attr| shared.send_attr(reply, attr),
+        );
     }
 
     fn create(
         &self,
-        _: &Request,
-        _: INodeNo,
-        _: &OsStr,
+        request: &Request,
+        parent: INodeNo,
+        name: &OsStr,
         _: u32,
         _: u32,
-        _: i32,
+        flags: i32,
         _: bool,
         _: Owner,
         reply: ReplyCreate,
     ) {
-        reply.error(Errno::EROFS);
+        let (must_be_new, caller) = (flags & libc::O_EXCL != 0, Caller(request.pid()));
+        let work = |tree: Arc<Tree>, parent, name| async move {
+            tree.create(parent, name, must_be_new, caller).await
+        };
+        self.change((request, parent, name), reply, work, |shared, reply, (attr, file)| {
+            let handle = shared.handles.add(attr.ino, file);
+            reply.created(
+                &Duration::ZERO,
+                &shared.attr(attr.ino, &attr),
+                Generation(0),
+                handle,
+                FopenFlags::empty(),
+            );
+        });
+    }
+
+    fn mkdir(
+        &self,
+        request: &Request,
+        parent: INodeNo,
+        name: &OsStr,
+        _: u32,
+        _: u32,
+        _: Owner,
+        reply: ReplyEntry,
+    ) {
+        let work =
+            |tree: Arc<Tree>, parent, name| async move { tree.make_directory(parent, name).await };
+        self.change((request, parent, name), reply, work, Shared::send_entry);
+    }
+
+    fn unlink(&self, request: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
+        let work =
+            |tree: Arc<Tree>, parent, name| async move { tree.remove(parent, name, false).await };
+        self.change((request, parent, name), reply, work, |_, reply, ()| reply.ok());
+    }
+
+    fn rmdir(&self, request: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
+        let work =
+            |tree: Arc<Tree>, parent, name| async move { tree.remove(parent, name, true).await };
+        self.change((request, parent, name), reply, work, |_, reply, ()| reply.ok());
+    }
+
+    fn rename(
+        &self,
+        request: &Request,
+        parent: INodeNo,
+        name: &OsStr,
+        new_parent: INodeNo,
+        new_name: &OsStr,
+        flags: RenameFlags,
+        _: Option<Owner>,
+        reply: ReplyEmpty,
+    ) {
+        let Some(new_name) = new_name.to_str() else { return reply.error(Errno::EILSEQ) };
+        if !RenameFlags::RENAME_NOREPLACE.contains(flags) {
+            return reply.error(Errno::EINVAL);
+        }
+        let to = (Ino(new_parent.0), Arc::from(new_name));
+        let work = |tree: Arc<Tree>, parent, name| async move {
+            tree.rename((parent, name), to, flags.is_empty()).await
+        };
+        self.change((request, parent, name), reply, work, |_, reply, ()| reply.ok());
     }
 
     fn mknod(
         &self,
         _: &Request,
-        _: INodeNo,
+        parent: INodeNo,
         _: &OsStr,
         _: u32,
         _: u32,
@@ -349,45 +495,22 @@ impl fuser::Filesystem for Filesystem {
         _: Owner,
         reply: ReplyEntry,
     ) {
-        reply.error(Errno::EROFS);
+        self.refuse(parent, reply);
     }
 
-    fn mkdir(
+    fn symlink(
         &self,
         _: &Request,
-        _: INodeNo,
+        parent: INodeNo,
         _: &OsStr,
-        _: u32,
-        _: u32,
+        _: &Path,
         _: Owner,
         reply: ReplyEntry,
     ) {
-        reply.error(Errno::EROFS);
+        self.refuse(parent, reply);
     }
 
-    fn unlink(&self, _: &Request, _: INodeNo, _: &OsStr, reply: ReplyEmpty) {
-        reply.error(Errno::EROFS);
-    }
-
-    fn symlink(&self, _: &Request, _: INodeNo, _: &OsStr, _: &Path, _: Owner, reply: ReplyEntry) {
-        reply.error(Errno::EROFS);
-    }
-
-    fn link(&self, _: &Request, _: INodeNo, _: INodeNo, _: &OsStr, reply: ReplyEntry) {
-        reply.error(Errno::EROFS);
-    }
-
-    fn rename(
-        &self,
-        _: &Request,
-        _: INodeNo,
-        _: &OsStr,
-        _: INodeNo,
-        _: &OsStr,
-        _: RenameFlags,
-        _: Option<Owner>,
-        reply: ReplyEmpty,
-    ) {
-        reply.error(Errno::EROFS);
+    fn link(&self, _: &Request, _: INodeNo, parent: INodeNo, _: &OsStr, reply: ReplyEntry) {
+        self.refuse(parent, reply);
     }
 }

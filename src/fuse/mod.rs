@@ -2,7 +2,10 @@
 
 mod answer;
 mod filesystem;
+mod handles;
 pub mod table;
+#[cfg(test)]
+mod tests;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -29,6 +32,10 @@ pub struct Options {
     /// The group that the files show [default: yours]
     #[arg(long, value_name = "N")]
     pub gid: Option<u32>,
+
+    /// Verify every read of files/, and never let the kernel read a cached file directly
+    #[arg(long)]
+    pub no_passthrough: bool,
 }
 
 pub struct Mounted {
@@ -64,7 +71,7 @@ impl Mounted {
         // the queue before the next open is answered.
         config.n_threads = Some(1);
         let filesystem = Filesystem::new(tree, options);
-        let notifier = filesystem.notifier();
+        let handles = filesystem.handles();
         let session = Session::new(filesystem, directory, &config).map_err(|error| {
             let advice = match error.kind() {
                 std::io::ErrorKind::NotFound => "Install fuse3, which has fusermount3",
@@ -74,7 +81,7 @@ impl Mounted {
             Error::failed(format!("cannot mount: {}. {advice}", problem.trim()))
                 .at(directory.display())
         })?;
-        notifier.get_or_init(|| session.notifier());
+        handles.notifier.get_or_init(|| session.notifier());
         let (end, ended) = oneshot::channel();
         let thread = std::thread::Builder::new().name("fuse".to_owned());
         thread.spawn(move || end.send(session.run())).at("starting a thread")?;
@@ -92,7 +99,11 @@ impl Mounted {
     /// Takes the mount away even if it is busy, unless another has replaced it.
     pub fn detach(&self) -> Result<()> {
         match table::at(&self.directory)? {
-            Some(mount) if Some(&mount) == self.entry.as_ref() => mount.unmount(true),
+            Some(mount) if Some(&mount) == self.entry.as_ref() => {
+                // Requests are answered in order, so after this one every close has been seen.
+                mount.is_dead();
+                mount.unmount(true)
+            }
             _ => Ok(()),
         }
     }

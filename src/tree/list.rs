@@ -6,6 +6,7 @@ use super::node::{NUMBERS, Node, Role};
 use super::{Ino, Tree, node};
 use crate::base::{Error, Result};
 
+#[derive(Clone)]
 pub struct DirEntry {
     pub name: String,
     pub ino: Ino,
@@ -15,7 +16,12 @@ pub struct DirEntry {
 }
 
 fn entry(name: impl Into<String>, node: Node, next: u64) -> DirEntry {
-    DirEntry { name: name.into(), ino: node.ino(), is_directory: node.role.is_directory(), next }
+    DirEntry {
+        name: name.into(),
+        ino: node.ino(),
+        is_directory: node.role.is_directory() || node.role == Role::Stored,
+        next,
+    }
 }
 
 impl Tree {
@@ -36,6 +42,7 @@ impl Tree {
             Role::Batches => {
                 numbered(Role::Batch, self.session(folder)?.count().await?.unwrap_or(0), "jsonl")
             }
+            Role::Stored => self.in_store(move |store| store.list(folder, from, most)).await?,
             Role::Folder => {
                 let children = Folder::new(self.dataset(owner)?.files(), folder.number)
                     .children(from as usize);

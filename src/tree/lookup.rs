@@ -9,6 +9,7 @@ use super::names::{self, RecordsEntry};
 use super::node::{Node, Role};
 use super::transient::{Purpose, Transient};
 use super::{Attr, Ino, ROOT, Tree, absent, node};
+use crate::base::caller::Caller;
 use crate::base::units::MIB;
 use crate::base::{Error, Result};
 
@@ -47,7 +48,8 @@ impl Tree {
                 );
                 entries.extend(own(DATASET).filter(|_| self.dataset(owner).is_ok()));
                 if owner == 0 {
-                    entries.push((".recordfs", Role::Meta.of(0)));
+                    entries
+                        .extend([(".recordfs", Role::Meta.of(0)), ("store", Role::Stored.of(0))]);
                     entries.extend(
                         self.named()
                             .iter()
@@ -62,9 +64,13 @@ impl Tree {
     }
 
     /// Finds a child. Each success must be matched by a `forget`.
-    pub async fn lookup(&self, parent: Ino, name: &str) -> Result<Attr> {
+    pub async fn lookup(&self, parent: Ino, name: &str, caller: Caller) -> Result<Attr> {
         let parent = node(parent)?;
         let child = match parent.role {
+            Role::Stored => {
+                let name = name.to_owned();
+                return self.in_store(move |store| store.lookup(parent, &name, caller)).await;
+            }
             Role::Scope if name == "session" => self.open_session(parent.owner, "")?,
             // Shells, Python and git look for files of their own in any folder.
             Role::Sessions if name.starts_with('.') => return Err(absent()),
@@ -124,10 +130,14 @@ impl Tree {
     }
 
     async fn describe(&self, node: Node, is_lookup: bool) -> Result<Attr> {
+        if node.role == Role::Stored {
+            return self.in_store(move |store| store.attr(node)).await;
+        }
         let mut attr = Attr {
             ino: node.ino(),
             shown_ino: node.ino(),
             is_directory: node.role.is_directory(),
+            is_writable: false,
             size: 0,
             modified: self.began,
             name_is_stable: true,
@@ -184,7 +194,7 @@ impl Tree {
     pub async fn resolve(&self, path: &str) -> Result<Attr> {
         let mut attr = self.attr(ROOT).await?;
         for name in path.split('/').filter(|name| !matches!(*name, "" | ".")) {
-            let child = self.lookup(attr.ino, name).await;
+            let child = self.lookup(attr.ino, name, Caller::default()).await;
             self.forget(attr.ino, 1);
             attr = child?;
         }
@@ -227,6 +237,9 @@ impl Tree {
             Role::Next | Role::State | Role::BatchCount => below(Role::Session, &named(SESSION)),
             Role::Batches => below(Role::Session, &"batches/"),
             Role::Batch => below(Role::Batches, &format_args!("{number}.jsonl")),
+            Role::Stored | Role::StoredShown => {
+                format!("store/{}", self.store.path(node).unwrap_or_default().display())
+            }
             Role::Meta => ".recordfs/".to_owned(),
             Role::Stats | Role::Errors => below(Role::Meta, &named(META)),
             Role::Transient => {

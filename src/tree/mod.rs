@@ -9,7 +9,9 @@ mod node;
 mod open;
 mod report;
 mod sessions;
+mod store;
 mod transient;
+mod write;
 
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -19,6 +21,7 @@ use parking_lot::Mutex;
 
 use crate::base::{Error, Result, stats};
 use crate::cache::Cache;
+use crate::cache::store::Store;
 use crate::dataset::Dataset;
 use crate::session::{Plan, Session, Settings, Subject};
 pub use list::DirEntry;
@@ -26,6 +29,7 @@ pub use node::{Ino, ROOT};
 use node::{Node, Role};
 pub use open::{Caching, OpenFile};
 use sessions::Sessions;
+use store::StoreTree;
 use transient::Transients;
 
 /// What the root of a mount of named datasets holds besides them.
@@ -55,6 +59,7 @@ pub struct Attr {
     /// What `stat` shows, which for a generated file is the same on every lookup.
     pub shown_ino: Ino,
     pub is_directory: bool,
+    pub is_writable: bool,
     pub size: u64,
     pub modified: SystemTime,
     /// Whether the name will keep this inode, and whether the inode will keep these attributes.
@@ -70,6 +75,7 @@ pub struct Tree {
     /// More for `stats.json` to say of the process that shows this tree.
     process: serde_json::Map<String, serde_json::Value>,
     began: SystemTime,
+    store: Arc<StoreTree>,
     sessions: Mutex<Sessions>,
     transients: Mutex<Transients>,
     /// Records that were read for a lookup, and that an open is about to want.
@@ -85,9 +91,18 @@ impl Tree {
         process: serde_json::Map<String, serde_json::Value>,
     ) -> Result<Arc<Self>> {
         let (sessions, transients, looked_up) = Default::default();
-        let began = SystemTime::now();
-        let tree =
-            Self { datasets, settings, cache, process, began, sessions, transients, looked_up };
+        let (began, store) = (SystemTime::now(), StoreTree::new(Store::new(cache.clone())));
+        let tree = Self {
+            datasets,
+            settings,
+            cache,
+            process,
+            began,
+            store,
+            sessions,
+            transients,
+            looked_up,
+        };
         for scope in (0..tree.scopes()).filter(|&scope| tree.has_own_session(scope)) {
             match tree.open_session(scope, "") {
                 // A state that is given as flags fits one dataset of a mount, if that.
@@ -109,6 +124,7 @@ impl Tree {
     /// Saves what was learnt, and removes what is temporary.
     pub async fn close(&self) {
         *self.sessions.lock() = Sessions::default();
+        self.store.close().await;
         futures::future::join_all(self.datasets.iter().map(|(_, dataset)| dataset.close())).await;
     }
 
@@ -161,28 +177,22 @@ impl Tree {
     }
 
     pub fn forget(&self, ino: Ino, lookups: u64) {
-        if let Some(node) = Node::from_ino(ino).filter(|node| node.role == Role::Transient) {
-            self.transients.lock().forget(node, lookups);
+        match Node::from_ino(ino) {
+            Some(node) if node.role == Role::Transient => {
+                self.transients.lock().forget(node, lookups)
+            }
+            Some(node) if node.role == Role::Stored => self.store.forget(node, lookups),
+            _ => {}
         }
-    }
-
-    /// `rmdir`, which for a session forgets its cursor.
-    pub fn remove_directory(&self, parent: Ino, name: &str) -> Result<()> {
-        let parent = node(parent)?;
-        if parent.role != Role::Sessions {
-            return Err(Error::errno(libc::EROFS));
-        }
-        let session = self.open_session(parent.owner, name)?;
-        self.sessions.lock().remove(session.owner);
-        Ok(())
     }
 
     /// Puts a failure at `ino`, or at its child `name`, in `errors.log` if it belongs there.
     pub fn note_failure(&self, ino: Ino, name: Option<&str>, error: &Error) {
         if error.is_notable() {
-            stats::ERRORS.add(1);
             let path = node(ino).map(|node| self.path(node)).unwrap_or_default();
-            log::error!("{path}{}: {error}", name.unwrap_or_default());
+            let slash =
+                if name.is_some() && !path.is_empty() && !path.ends_with('/') { "/" } else { "" };
+            stats::failure(format_args!("{path}{slash}{}: {error}", name.unwrap_or_default()));
         }
     }
 }

@@ -45,6 +45,10 @@ roles! {
     Errors,
     /// One lookup of a generated file, or a range of records; the number is a key into a table.
     Transient,
+    /// A folder or value of `store/`; the number is a key into a table.
+    Stored,
+    /// What `stat` shows for one. The kernel never calls a node by this.
+    StoredShown,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -8,11 +8,14 @@ use bytes::Bytes;
 use tokio::sync::OnceCell;
 
 use super::node::{Node, Role};
+use super::store::{Access, Handle};
 use super::transient::Transient;
 use super::{Ino, Tree, absent, node};
+use crate::base::caller::Caller;
 use crate::base::task::blocking;
 use crate::base::{Error, Result, stats};
-use crate::cache::CachedObject;
+use crate::cache::store::Writer;
+use crate::cache::{Reader, Whole};
 use crate::dataset::Extent;
 use crate::session::{Lease, Session};
 
@@ -41,7 +44,8 @@ enum Body {
     },
     Records(Arc<dyn Extent>),
     Offsets(Arc<dyn Extent>, u64),
-    File(Arc<CachedObject>),
+    File(Reader),
+    Stored(Arc<Handle>),
 }
 
 /// What the kernel may do with a file's content.
@@ -51,6 +55,10 @@ pub enum Caching {
     Keep,
     /// Keep it, and here it is.
     Prefill(Bytes),
+    /// Keep it, or better, read this real file in its place.
+    Bypass(Arc<Whole>),
+    /// It is being written: say when each of its descriptors is closed.
+    Draft,
 }
 
 /// Dropping it closes it.
@@ -87,8 +95,12 @@ impl Tree {
             }
             Role::File => {
                 let file = self.dataset(node.owner)?.files().get(node.number as usize);
-                Body::File(file.ok_or_else(absent)?.object.clone())
+                Body::File(Reader::open(file.ok_or_else(absent)?.object.clone()).await?)
             }
+            Role::Stored => Body::Stored(
+                self.in_store(move |store| store.open(node, Access::Read, Caller::default()))
+                    .await?,
+            ),
             Role::Transient => {
                 let transient = self.transients.lock().get(node).cloned();
                 match transient.ok_or_else(absent)? {
@@ -110,6 +122,10 @@ impl Tree {
             _ => return Err(Error::errno(libc::EISDIR)),
         };
         Ok(OpenFile { tree: self.clone(), node, body: Some(body) })
+    }
+
+    pub(super) fn opened(self: &Arc<Self>, node: Node, handle: Arc<Handle>) -> OpenFile {
+        OpenFile { tree: self.clone(), node, body: Some(Body::Stored(handle)) }
     }
 
     /// Opens a file by its path, for those that have no kernel to find it.
@@ -170,6 +186,8 @@ impl OpenFile {
         match self.body() {
             Body::Generated(_) | Body::Batch { .. } => Caching::Never,
             Body::Record(record) => record.get().cloned().map_or(Caching::Keep, Caching::Prefill),
+            Body::File(reader) => reader.whole().cloned().map_or(Caching::Keep, Caching::Bypass),
+            Body::Stored(handle) if handle.writer().is_ok() => Caching::Draft,
             _ => Caching::Keep,
         }
     }
@@ -183,7 +201,8 @@ impl OpenFile {
             Body::Batch { bytes, .. } => bytes.len() as u64,
             Body::Records(extent) => extent.size(),
             Body::Offsets(_, records) => (records + 1) * OFFSET,
-            Body::File(object) => object.size(),
+            Body::File(reader) => reader.size(),
+            Body::Stored(handle) => handle.stat().size,
         })
     }
 
@@ -213,10 +232,46 @@ impl OpenFile {
                     skip..skip + range.end - range.start,
                 )
             }
-            Body::File(object) => object.read(range).await?,
+            Body::File(reader) => reader.read(range).await?,
+            Body::Stored(handle) => {
+                let handle = handle.clone();
+                blocking(move || handle.read(range)).await?
+            }
         };
         stats::BYTES_SERVED.add(bytes.len() as u64);
         Ok(bytes)
+    }
+
+    fn writer(&self) -> Result<Arc<Writer>> {
+        match self.body() {
+            Body::Stored(handle) => handle.writer().cloned(),
+            _ => Err(Error::errno(libc::EBADF)),
+        }
+    }
+
+    pub async fn write(&self, offset: u64, bytes: Vec<u8>, caller: Caller) -> Result<()> {
+        let writer = self.writer()?;
+        blocking(move || writer.write(offset, &bytes, caller)).await
+    }
+
+    pub async fn sync(&self) -> Result<()> {
+        let Ok(writer) = self.writer() else { return Ok(()) };
+        blocking(move || writer.sync()).await
+    }
+
+    /// Notes that `caller` is closing one of its descriptors of this file.
+    pub async fn flush(&self, caller: Caller) {
+        if let Body::Stored(handle) = self.body() {
+            handle.flush(caller).await;
+        }
+    }
+
+    /// Closes a file whose last close was never reported. A value is kept only if one just was.
+    pub fn close_unreported(&self) {
+        self.writer()
+            .iter()
+            .filter(|writer| !writer.is_marked())
+            .for_each(|writer| writer.abandon());
     }
 }
 

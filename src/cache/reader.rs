@@ -1,0 +1,134 @@
+//! An object that is open as a file: fetched ahead of a reader that goes through it, and made one
+//! real file once all of it is here.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::FutureExt;
+use futures::future::{BoxFuture, Shared, try_join_all};
+use parking_lot::Mutex;
+
+use super::{BLOCK, CachedObject, Entry, Part, Whole, block_span};
+use crate::base::Result;
+use crate::base::task::{self, BULK_REQUESTS, Budget, blocking};
+
+/// Smaller files gain little from being read past the daemon.
+const SMALLEST_WHOLE: u64 = 8 * BLOCK;
+/// A loader that maps a file reads it in several places at once.
+const MOST_HELD: usize = 2 * BULK_REQUESTS;
+
+type Fetch = Shared<BoxFuture<'static, Result<Entry>>>;
+
+pub struct Reader {
+    object: Arc<CachedObject>,
+    whole: Option<Arc<Whole>>,
+    budget: Budget,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// Blocks being fetched or held, each with how many blocks in a row were read up to it, or 0
+    /// if it has not been, and with when it was last wanted.
+    blocks: BTreeMap<u32, (Fetch, u32, u64)>,
+    clock: u64,
+}
+
+impl Reader {
+    pub async fn open(object: Arc<CachedObject>) -> Result<Self> {
+        let this = object.clone();
+        let whole = match object.is_local() || object.size() < SMALLEST_WHOLE {
+            true => None,
+            false => blocking(move || Ok(Whole::find(&this.cache, this.id).map(Arc::new))).await?,
+        };
+        Ok(Self { object, whole, budget: Budget::new(), state: Mutex::default() })
+    }
+
+    pub fn size(&self) -> u64 {
+        self.object.size()
+    }
+
+    /// The real file that has all of it.
+    pub fn whole(&self) -> Option<&Arc<Whole>> {
+        self.whole.as_ref()
+    }
+
+    fn fetch(&self, number: u32, is_ahead: bool) -> Fetch {
+        let (object, budget) = (self.object.clone(), self.budget.clone());
+        if let Some(entry) = object.cache.get(&object.key(Part::Block(number))) {
+            return std::future::ready(Ok(entry)).boxed().shared();
+        }
+        let fetch = task::spawn(async move {
+            let _slot = if is_ahead { Some(budget.slot().await) } else { None };
+            Ok(object.block(number).await?.0)
+        });
+        fetch.boxed().shared()
+    }
+
+    /// The fetch of a block that is being read. The longer the run of blocks that led to it, the
+    /// more of those after it are started.
+    fn want(&self, number: u32) -> Fetch {
+        let mut state = self.state.lock();
+        state.clock += 1;
+        let State { blocks, clock } = &mut *state;
+        blocks.retain(|_, (fetch, ..)| !matches!(fetch.peek(), Some(Err(_))));
+        let run =
+            number.checked_sub(1).and_then(|before| blocks.get(&before)).map_or(0, |block| block.1)
+                + 1;
+        let block = blocks.entry(number).or_insert_with(|| (self.fetch(number, false), 0, 0));
+        let (fetch, is_new) = (block.0.clone(), block.1 == 0);
+        (block.1, block.2) = (block.1.max(run), *clock);
+        if is_new {
+            let ahead = (4 * (run - 1)).min(BULK_REQUESTS as u32);
+            for next in number + 1..(number + 1 + ahead).min(self.size().div_ceil(BLOCK) as u32) {
+                blocks.entry(next).or_insert_with(|| (self.fetch(next, true), 0, 0)).2 = *clock;
+            }
+        }
+        while blocks.len() > MOST_HELD
+            && let Some((&oldest, _)) = blocks.iter().min_by_key(|(_, block)| block.2)
+        {
+            blocks.remove(&oldest);
+        }
+        fetch
+    }
+
+    /// The bytes of `range`, which is not empty and lies within the object.
+    pub async fn read(&self, range: Range<u64>) -> Result<Bytes> {
+        if self.object.is_local() {
+            return self.object.read(range).await;
+        }
+        let pieces = (range.start / BLOCK..range.end.div_ceil(BLOCK)).map(async |number| {
+            let piece = range.start.max(number * BLOCK)..range.end.min((number + 1) * BLOCK);
+            let origin = block_span(number as u32, self.size()).start;
+            match self.want(number as u32).await?.read(piece.start - origin..piece.end - origin) {
+                Some(bytes) => Ok(bytes),
+                None => self.object.read(piece).await,
+            }
+        });
+        let pieces = try_join_all(pieces).await?;
+        Ok(if let [only] = &pieces[..] { only.clone() } else { pieces.concat().into() })
+    }
+}
+
+impl Drop for Reader {
+    fn drop(&mut self) {
+        let (object, size) = (self.object.clone(), self.size());
+        // For a while the cache holds the file twice.
+        let is_worth_it =
+            size >= SMALLEST_WHOLE && object.cache.used() + size < object.cache.limit();
+        let has_read = !std::mem::take(&mut self.state.get_mut().blocks).is_empty();
+        let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
+        if has_read && is_worth_it && self.whole.is_none() {
+            runtime.spawn(async move {
+                let this = object.clone();
+                let has = move |block| this.cache.contains(&this.key(Part::Block(block)));
+                if blocking(move || Ok((0..size.div_ceil(BLOCK) as u32).all(has))).await? {
+                    Whole::fetch(&object, Arc::default()).await?;
+                }
+                Ok::<_, crate::base::Error>(())
+            });
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! Locks by name, between processes. Each is one byte of one empty file, so none leaves a file
+//! behind, and the kernel frees it when its holder dies.
+
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::fd::AsRawFd;
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::Cache;
+
+const NAME: &str = "locks";
+/// The bytes for work that is done once, and for values of the store that are being closed.
+const WORK: Range<i64> = 0..1 << 61;
+const CLOSING: Range<i64> = 1 << 61..1 << 62;
+
+/// Dropping it unlocks.
+pub struct Turn(#[expect(dead_code, reason = "it holds the lock")] File);
+
+fn byte(region: Range<i64>, name: &[u8]) -> Range<i64> {
+    let start = region.start + (xxh3_64(name) % (region.end - region.start) as u64) as i64;
+    start..start + 1
+}
+
+/// Returns the kind of lock that the call leaves in its argument.
+fn lock(file: &File, command: i32, kind: i32, bytes: Range<i64>) -> io::Result<i32> {
+    // SAFETY: a zeroed `flock` is valid, and it outlives the call.
+    unsafe {
+        let mut lock: libc::flock = std::mem::zeroed();
+        (lock.l_type, lock.l_start, lock.l_len) = (kind as _, bytes.start, bytes.end - bytes.start);
+        while libc::fcntl(file.as_raw_fd(), command, &mut lock) == -1 {
+            let error = io::Error::last_os_error();
+            if error.kind() != io::ErrorKind::Interrupted {
+                return Err(error);
+            }
+        }
+        Ok(lock.l_type.into())
+    }
+}
+
+impl Cache {
+    fn take(&self, kind: i32, bytes: Range<i64>) -> io::Result<Turn> {
+        let open =
+            || File::options().read(true).append(true).create(true).open(self.root.join(NAME));
+        let file = open().or_else(|_| self.make_folders().and_then(|()| open()))?;
+        lock(&file, libc::F_OFD_SETLKW, kind, bytes).map(|_| Turn(file))
+    }
+
+    /// Waits until no one else is doing the work called `name`.
+    pub(super) fn take_turn(&self, name: &str) -> io::Result<Turn> {
+        self.take(libc::F_WRLCK, byte(WORK, name.as_bytes()))
+    }
+
+    /// Tells readers that the value at `path` is about to be replaced. This never waits.
+    pub(super) fn mark_closing(&self, path: &[u8]) -> io::Result<Turn> {
+        self.take(libc::F_RDLCK, byte(CLOSING, path))
+    }
+
+    /// Whether that value, or with no `path` any value, is about to be replaced.
+    pub(super) fn is_closing(&self, path: Option<&[u8]>) -> bool {
+        let bytes = path.map_or(CLOSING, |path| byte(CLOSING, path));
+        let held = File::open(self.root.join(NAME))
+            .and_then(|file| lock(&file, libc::F_OFD_GETLK, libc::F_WRLCK, bytes));
+        held.is_ok_and(|kind| kind != libc::F_UNLCK)
+    }
+}

@@ -1,0 +1,352 @@
+//! `store/`: the inodes and open files of the cache's store.
+//!
+//! Other mounts change the store too, so the kernel may cache nothing by name. A value gets
+//! another inode for each lookup: then the pages and the size that the kernel keeps for an open
+//! file are those of one version, whoever replaces or truncates the value meanwhile.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, SystemTime};
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use tokio_util::task::TaskTracker;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::node::{NUMBERS, Node, OWNERS, Role};
+use super::{Attr, DirEntry, absent};
+use crate::base::caller::Caller;
+use crate::base::task::blocking;
+use crate::base::{Error, Result, stats};
+use crate::cache::store::{CLOSING, Stat, Store, Value, Writer};
+
+/// Asking about a process waits while it is in `exec`, which may be waiting for this close.
+const INQUIRY: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Access {
+    Read,
+    /// Write, beginning with the old content.
+    Update,
+    Replace,
+}
+
+pub enum Handle {
+    Value(Value),
+    Draft(Arc<Writer>, TaskTracker),
+}
+
+struct Known {
+    path: PathBuf,
+    is_folder: bool,
+    lookups: u64,
+    open: Weak<Handle>,
+}
+
+#[derive(Default)]
+struct Nodes {
+    known: HashMap<u64, Known>,
+    folders: HashMap<PathBuf, u64>,
+    last: u64,
+    /// The folder last listed, sorted by where each name stands in a listing.
+    listing: Option<(PathBuf, Arc<[DirEntry]>)>,
+}
+
+pub struct StoreTree {
+    store: Arc<Store>,
+    nodes: Mutex<Nodes>,
+    drafts: Mutex<Vec<Weak<Handle>>>,
+    commits: TaskTracker,
+}
+
+/// The inode that `stat` shows, which is the same for as long as the path is.
+fn shown(path: &Path) -> Node {
+    let hash = xxh3_64(path.as_os_str().as_encoded_bytes());
+    Role::StoredShown.nth((hash / NUMBERS) as usize % OWNERS, hash % NUMBERS)
+}
+
+fn attr(node: Node, path: &Path, stat: Stat) -> Attr {
+    Attr {
+        ino: node.ino(),
+        shown_ino: shown(path).ino(),
+        is_directory: stat.is_folder,
+        is_writable: true,
+        size: stat.size,
+        modified: stat.modified,
+        name_is_stable: node.number == 0,
+        is_stable: false,
+    }
+}
+
+impl StoreTree {
+    pub fn new(store: Arc<Store>) -> Arc<Self> {
+        Arc::new(Self {
+            store,
+            nodes: Mutex::default(),
+            drafts: Mutex::default(),
+            commits: TaskTracker::new(),
+        })
+    }
+
+    /// Node 0 is the store's own folder.
+    pub fn path(&self, node: Node) -> Result<PathBuf> {
+        match node.number {
+            0 => Ok(PathBuf::new()),
+            number => self
+                .nodes
+                .lock()
+                .known
+                .get(&number)
+                .map(|known| known.path.clone())
+                .ok_or_else(absent),
+        }
+    }
+
+    fn child(&self, parent: Node, name: &str) -> Result<PathBuf> {
+        if matches!(name, "" | "." | "..") || name.contains('/') {
+            return Err(absent());
+        }
+        Ok(self.path(parent)?.join(name))
+    }
+
+    /// Counts a lookup of `path`.
+    fn remember(&self, path: PathBuf, stat: Stat, open: Weak<Handle>) -> Attr {
+        let mut nodes = self.nodes.lock();
+        let number =
+            nodes.folders.get(&path).copied().filter(|_| stat.is_folder).unwrap_or_else(|| {
+                nodes.last = nodes.last % (NUMBERS - 1) + 1;
+                nodes.last
+            });
+        if stat.is_folder {
+            nodes.folders.insert(path.clone(), number);
+        }
+        let fresh = Known { path: path.clone(), is_folder: stat.is_folder, lookups: 0, open };
+        nodes.known.entry(number).or_insert(fresh).lookups += 1;
+        attr(Role::Stored.nth(0, number), &path, stat)
+    }
+
+    pub fn forget(&self, node: Node, lookups: u64) {
+        let mut nodes = self.nodes.lock();
+        let Some(known) = nodes.known.get_mut(&node.number) else { return };
+        known.lookups = known.lookups.saturating_sub(lookups);
+        if known.lookups == 0
+            && let Some(known) = nodes.known.remove(&node.number)
+            && nodes.folders.get(&known.path) == Some(&node.number)
+        {
+            nodes.folders.remove(&known.path);
+        }
+    }
+
+    fn handle(&self, node: Node) -> Option<Arc<Handle>> {
+        self.nodes.lock().known.get(&node.number)?.open.upgrade()
+    }
+
+    /// A new value is visible before it is closed only to the process that is writing it, which
+    /// may want to rename or remove it.
+    pub fn lookup(&self, parent: Node, name: &str, caller: Caller) -> Result<Attr> {
+        let path = self.child(parent, name)?;
+        let missing = match self.store.stat(&path) {
+            Ok(stat) => return Ok(self.remember(path, stat, Weak::new())),
+            Err(missing) => missing,
+        };
+        let writer = self.store.writer_at(&path).filter(|writer| writer.is_by(caller));
+        let drafts: Vec<_> = self.drafts.lock().iter().filter_map(Weak::upgrade).collect();
+        let is_own = |handle: &Arc<Handle>| {
+            handle.writer().ok().zip(writer.as_ref()).is_some_and(|(a, b)| Arc::ptr_eq(a, b))
+        };
+        let handle = drafts.into_iter().find(is_own).ok_or(missing)?;
+        Ok(self.remember(path, handle.stat(), Arc::downgrade(&handle)))
+    }
+
+    pub fn attr(&self, node: Node) -> Result<Attr> {
+        let path = self.path(node)?;
+        let stat =
+            self.handle(node).map_or_else(|| self.store.stat(&path), |handle| Ok(handle.stat()))?;
+        Ok(attr(node, &path, stat))
+    }
+
+    /// A name stands in a listing by its hash, so that removing others does not move it.
+    pub fn list(&self, node: Node, from: u64, most: usize) -> Result<Vec<DirEntry>> {
+        let path = self.path(node)?;
+        let kept =
+            self.nodes.lock().listing.clone().filter(|(listed, _)| from > 0 && *listed == path);
+        let entries = match kept {
+            Some((_, entries)) => entries,
+            None => {
+                let entry = |(name, is_directory): (String, bool)| {
+                    let next = (xxh3_64(name.as_bytes()) >> 2) + 1;
+                    DirEntry { ino: shown(&path.join(&name)).ino(), name, is_directory, next }
+                };
+                let mut entries: Vec<DirEntry> =
+                    self.store.list(&path)?.into_iter().map(entry).collect();
+                entries.sort_unstable_by_key(|entry| entry.next);
+                entries.into()
+            }
+        };
+        let rest = &entries[entries.partition_point(|entry| entry.next <= from)..];
+        self.nodes.lock().listing = (!rest.is_empty()).then(|| (path, entries.clone()));
+        Ok(rest.iter().take(most).cloned().collect())
+    }
+
+    fn draft(&self, path: &Path, old: Option<Value>, caller: Caller) -> Result<Arc<Handle>> {
+        let handle =
+            Arc::new(Handle::Draft(self.store.write(path, old, caller)?, self.commits.clone()));
+        let mut drafts = self.drafts.lock();
+        drafts.retain(|draft| draft.strong_count() > 0);
+        drafts.push(Arc::downgrade(&handle));
+        Ok(handle)
+    }
+
+    pub fn open(&self, node: Node, access: Access, caller: Caller) -> Result<Arc<Handle>> {
+        let path = self.path(node)?;
+        if node.number == 0
+            || self.nodes.lock().known.get(&node.number).is_some_and(|known| known.is_folder)
+        {
+            return Err(Error::errno(libc::EISDIR));
+        }
+        let handle = match (self.handle(node), access) {
+            (Some(open), Access::Read) => open,
+            (Some(open), _) if open.writer().is_ok() => {
+                open.writer()?.truncate(if access == Access::Replace {
+                    0
+                } else {
+                    open.stat().size
+                })?;
+                open
+            }
+            (None, Access::Read) => Arc::new(Handle::Value(self.store.open(&path)?)),
+            (_, Access::Update) => self.draft(&path, Some(self.store.open(&path)?), caller)?,
+            (_, Access::Replace) => self.draft(&path, None, caller)?,
+        };
+        self.nodes
+            .lock()
+            .known
+            .entry(node.number)
+            .and_modify(|known| known.open = Arc::downgrade(&handle));
+        Ok(handle)
+    }
+
+    pub fn create(
+        &self,
+        parent: Node,
+        name: &str,
+        must_be_new: bool,
+        caller: Caller,
+    ) -> Result<(Attr, Arc<Handle>)> {
+        let path = self.child(parent, name)?;
+        self.store.stat(&self.path(parent)?)?;
+        if must_be_new && self.store.writer_at(&path).is_some() {
+            return Err(Error::errno(libc::EEXIST));
+        }
+        let handle = self.draft(&path, None, caller)?;
+        Ok((self.remember(path, handle.stat(), Arc::downgrade(&handle)), handle))
+    }
+
+    pub fn truncate(&self, node: Node, size: u64, caller: Caller) -> Result<Attr> {
+        let handle =
+            self.open(node, if size == 0 { Access::Replace } else { Access::Update }, caller)?;
+        handle.writer()?.truncate(size)?;
+        self.attr(node)
+    }
+
+    pub fn make_folder(&self, parent: Node, name: &str) -> Result<Attr> {
+        self.store.make_folder(&self.child(parent, name)?)?;
+        self.lookup(parent, name, Caller::default())
+    }
+
+    pub fn remove(&self, parent: Node, name: &str, is_folder: bool) -> Result<()> {
+        let path = self.child(parent, name)?;
+        if is_folder { self.store.remove_folder(&path) } else { self.store.remove(&path) }?;
+        self.nodes.lock().folders.remove(&path);
+        Ok(())
+    }
+
+    pub fn rename(&self, from: (Node, &str), to: (Node, &str), may_replace: bool) -> Result<()> {
+        let (from, to) = (self.child(from.0, from.1)?, self.child(to.0, to.1)?);
+        self.store.rename(&from, &to, may_replace)?;
+        let mut nodes = self.nodes.lock();
+        let Nodes { known, folders, .. } = &mut *nodes;
+        // The kernel keeps the inodes below a folder that is renamed; a value's it looks up again.
+        if folders.contains_key(&from) {
+            folders.remove(&to);
+            for (&number, known) in known.iter_mut() {
+                if let Ok(rest) = known.path.strip_prefix(&from) {
+                    let moved: PathBuf = to.components().chain(rest.components()).collect();
+                    if folders.remove(&known.path).is_some() {
+                        folders.insert(moved.clone(), number);
+                    }
+                    known.path = moved;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Waits for the values that have been closed to be in place.
+    pub async fn close(&self) {
+        self.commits.close();
+        self.commits.wait().await;
+    }
+}
+
+impl Handle {
+    pub fn stat(&self) -> Stat {
+        match self {
+            Self::Value(value) => {
+                Stat { is_folder: false, size: value.size(), modified: value.modified }
+            }
+            Self::Draft(writer, _) => {
+                Stat { is_folder: false, size: writer.size(), modified: SystemTime::now() }
+            }
+        }
+    }
+
+    pub fn writer(&self) -> Result<&Arc<Writer>> {
+        match self {
+            Self::Value(_) => Err(Error::errno(libc::EBADF)),
+            Self::Draft(writer, _) => Ok(writer),
+        }
+    }
+
+    pub fn read(&self, range: Range<u64>) -> Result<Bytes> {
+        match self {
+            Self::Value(value) => value.read(range),
+            Self::Draft(writer, _) => writer.read(range).map(Bytes::from),
+        }
+    }
+
+    /// One of the descriptors of a draft is being closed, perhaps the last.
+    pub async fn flush(&self, caller: Caller) {
+        let Ok(writer) = self.writer() else { return };
+        let (asked, mark) = (writer.clone(), writer.mark());
+        let is_killed = blocking(move || Ok(asked.is_by(caller) && caller.is_being_killed()));
+        if matches!(tokio::time::timeout(INQUIRY, is_killed).await, Ok(Ok(true))) {
+            writer.abandon();
+        }
+        let writer = Arc::downgrade(writer);
+        tokio::spawn(async move {
+            tokio::time::sleep(CLOSING).await;
+            writer.upgrade().inspect(|writer| writer.unmark(mark));
+        });
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        if let (Self::Draft(writer, commits), Ok(runtime)) =
+            (self, tokio::runtime::Handle::try_current())
+        {
+            writer.mark();
+            let writer = writer.clone();
+            let commit = move || {
+                let path = writer.path().unwrap_or_default();
+                if let Err(error) = writer.commit() {
+                    stats::failure(format_args!("store/{}: {error}", path.display()));
+                }
+            };
+            commits.spawn_blocking_on(commit, &runtime);
+        }
+    }
+}
