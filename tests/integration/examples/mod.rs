@@ -1,1 +1,11 @@
-//! The examples, and the tools that users read a mount with.
+//! What is in `examples/`, and the tools that people point at a mount.
+
+mod shell;
+mod tools;
+mod training;
+
+use std::path::{Path, PathBuf};
+
+fn example(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("examples").join(name)
+}
