@@ -26,10 +26,24 @@ enum Selection {
 
 impl Location {
     pub async fn open(text: &str, options: &Options) -> Result<Self> {
+        let retry = super::Retry::new(&redact(text), options.timeout);
         let (source, file): (Arc<dyn Source>, _) = match scheme(text) {
             Some("http" | "https") => {
                 let (http, file) = Http::open(text, options)?;
-                (Arc::new(Retrying::new(Arc::new(http), options.timeout)), file)
+                (Retrying::wrap(Arc::new(http), retry), file)
+            }
+            #[cfg(feature = "cloud")]
+            Some("s3" | "gs" | "az") => {
+                let (bucket, path) = super::cloud::Bucket::open(text, options, &retry).await?;
+                let (folder, file) = match path.is_empty() || path.ends_with('/') {
+                    true => (path.to_owned(), None),
+                    false if bucket.stat(path).await.is_err() => (format!("{path}/"), None),
+                    false => {
+                        let (folder, file) = path.split_at(path.rfind('/').map_or(0, |at| at + 1));
+                        (folder.to_owned(), Some(file.to_owned()))
+                    }
+                };
+                (Retrying::wrap(Arc::new(bucket.below(&folder)), retry), file)
             }
             None | Some("file") => {
                 let path = local_path(text);
@@ -44,7 +58,7 @@ impl Location {
             #[cfg(feature = "yandex")]
             Some("yc") => {
                 let dataset = super::yandex::open(text, options).await?;
-                (Arc::new(Retrying::new(dataset, options.timeout)), None)
+                (Retrying::wrap(dataset, retry), None)
             }
             Some(other) => {
                 return Err(Error::invalid(format!(

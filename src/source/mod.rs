@@ -1,6 +1,9 @@
 //! Where data lives. A source is a directory, local or remote, that can be listed and whose
 //! objects can be read by range. Each kind is one file; retrying wraps them all.
 
+pub mod client;
+#[cfg(feature = "cloud")]
+pub mod cloud;
 mod http;
 mod index_page;
 mod local;
@@ -25,6 +28,8 @@ use crate::base::{Error, Kind, Result};
 pub use local::LocalFile;
 pub use locate::{Location, open_directory, redact};
 pub use options::Options;
+use pattern::Scope;
+pub use retry::Retry;
 
 /// One version of one file of a source.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,6 +52,11 @@ pub trait Source: Send + Sync {
     /// Every object below the directory, in any order.
     async fn list(&self) -> Result<Vec<Object>>;
 
+    /// The objects in `scope`. A source that can list less than everything does so.
+    async fn find(&self, scope: &Scope) -> Result<Vec<Object>> {
+        Ok(self.list().await?.into_iter().filter(|object| scope.takes(&object.key)).collect())
+    }
+
     /// The current version of one object.
     async fn stat(&self, key: &str) -> Result<Object>;
 
@@ -65,6 +75,12 @@ pub trait Source: Send + Sync {
     /// Where an object is on this machine. Such objects are read in place and never copied.
     fn local_path(&self, _key: &str) -> Option<PathBuf> {
         None
+    }
+
+    /// Whether reading a range costs only that range, as far as is known. If not, the object is
+    /// better read once, from its beginning.
+    fn serves_ranges(&self, _key: &str) -> bool {
+        true
     }
 
     /// Whether `list` only scrapes a page, so that a published manifest is the better listing.

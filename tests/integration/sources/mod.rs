@@ -1,1 +1,4 @@
-//! Every kind of source.
+//! Every kind of source, and servers as they really behave.
+
+#[cfg(feature = "cloud")]
+pub mod minio;

@@ -1,0 +1,151 @@
+//! The HTTP client that everything uses, and what its failures mean.
+
+use std::error::Error as StdError;
+use std::sync::OnceLock;
+use std::time::{Duration, SystemTime};
+
+use reqwest::header::{HeaderMap, RETRY_AFTER};
+use reqwest::{Certificate, Client, ClientBuilder, StatusCode};
+
+use super::Options;
+use crate::base::{Context, Error, Kind, Result};
+
+/// Long enough for two lost packets.
+const CONNECT: Duration = Duration::from_secs(5);
+/// Where Python's and Amazon's tools, and curl, are told of a private authority.
+const CA_VARIABLES: [&str; 3] = ["REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "AWS_CA_BUNDLE"];
+const PROXY_VARIABLES: [&str; 4] = ["http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"];
+
+/// A variable of the environment that is set and not empty.
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+/// A client for addresses with the scheme of `url`. It obeys the proxy variables, trusts private
+/// authorities, follows no redirect, and leaves retries and time limits to [`super::Retry`].
+pub fn builder(url: &str, options: &Options) -> Result<ClientBuilder> {
+    let builder = Client::builder()
+        .user_agent(concat!("recordfs/", env!("CARGO_PKG_VERSION")))
+        .redirect(reqwest::redirect::Policy::none())
+        .retry(reqwest::retry::never())
+        .connect_timeout(CONNECT);
+    let mut proxies = PROXY_VARIABLES.into_iter().filter_map(variable);
+    if url.starts_with("http:") && !proxies.any(|proxy| proxy.starts_with("https:")) {
+        // Loading the system's certificates would double the time to the first batch.
+        return Ok(builder.tls_certs_only([]));
+    }
+    let named = CA_VARIABLES.into_iter().filter_map(|name| Some((name, variable(name)?.into())));
+    let mut authorities = Vec::new();
+    for (name, path) in named.chain(options.ca_cert.clone().map(|path| ("--ca-cert", path))) {
+        let place = format!("{name} {}", path.display());
+        let found = Certificate::from_pem_bundle(&std::fs::read(&path).at(&place)?);
+        let found = found.ok().filter(|found| !found.is_empty());
+        authorities.extend(found.ok_or(Error::invalid("holds no PEM certificate").at(place))?);
+    }
+    Ok(builder.tls_certs_merge(authorities))
+}
+
+/// The client of [`builder`], as it is.
+pub fn new(url: &str, options: &Options) -> Result<Client> {
+    builder(url, options)?.build().map_err(|error| Error::failed(root_cause(&error)))
+}
+
+/// A client for each scheme, made when it is first needed: a redirect may lead from one to the other.
+pub struct Clients {
+    options: Options,
+    made: [OnceLock<Result<Client>>; 2],
+}
+
+impl Clients {
+    pub fn new(options: &Options) -> Self {
+        Self { options: options.clone(), made: Default::default() }
+    }
+
+    pub fn get(&self, scheme: &str) -> Result<&Client> {
+        let made = &self.made[usize::from(scheme == "http")];
+        made.get_or_init(|| new(&format!("{scheme}:"), &self.options))
+            .as_ref()
+            .map_err(Error::clone)
+    }
+}
+
+/// An error and its causes, outermost first.
+pub fn causes<'a>(
+    error: &'a (dyn StdError + 'static),
+) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
+    std::iter::successors(Some(error), |&error| error.source())
+}
+
+/// The innermost cause. The outer ones repeat the address, which may be signed.
+pub fn root_cause(error: &(dyn StdError + 'static)) -> String {
+    causes(error).last().unwrap_or(error).to_string()
+}
+
+/// What a request that got no answer, or only part of one, means.
+pub fn broken(error: reqwest::Error) -> Error {
+    let error = error.without_url();
+    unanswered(root_cause(&error), error.is_connect())
+}
+
+pub(super) fn unanswered(cause: String, is_connecting: bool) -> Error {
+    if cause.contains("certificate") {
+        let advice = "if a private authority signed it, name that with --ca-cert";
+        return Error::failed(format!("{cause}; {advice}"));
+    }
+    if cause.contains("proxy authorization") {
+        return Error::new(Kind::Denied, format!("{cause}; put a login in the proxy's URL"));
+    }
+    Error::new(if is_connecting { Kind::Unreachable } else { Kind::Transient(None) }, cause)
+}
+
+/// The pause that an answer asks for: `Retry-After` as seconds or a date, or the Hub's `RateLimit`.
+fn asked_pause(status: StatusCode, headers: &HeaderMap) -> Option<Duration> {
+    let seconds = |text: &str| text.trim().parse().ok().map(Duration::from_secs);
+    if let Some(text) = headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()) {
+        let date = || httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok();
+        return seconds(text).or_else(date);
+    }
+    let limit = headers.get("ratelimit").filter(|_| status == StatusCode::TOO_MANY_REQUESTS)?;
+    seconds(limit.to_str().ok()?.split(';').find_map(|part| part.trim().strip_prefix("t="))?)
+}
+
+/// What the caller does next, after an answer that is no success.
+pub fn kind_of(status: StatusCode, headers: &HeaderMap) -> Kind {
+    match status.as_u16() {
+        401 | 403 | 407 => Kind::Denied,
+        404 | 410 => Kind::NotFound,
+        // The 52x are Cloudflare's words for an origin that is away.
+        408 | 429 | 500 | 502..=504 | 520..=524 => Kind::Transient(asked_pause(status, headers)),
+        412 | 416 => Kind::Stale,
+        _ => Kind::Failed,
+    }
+}
+
+/// An answer that is no success, as an error.
+pub fn refused(status: StatusCode, headers: &HeaderMap) -> Error {
+    let advice = match status.as_u16() {
+        401 | 403 => "; give a credential with --header",
+        407 => "; put a login in the proxy's URL",
+        404 | 410 => "; check the address",
+        _ => "",
+    };
+    Error::new(kind_of(status, headers), format!("the server answered {status}{advice}"))
+}
+
+/// The first line of an element of a bucket's XML error.
+pub(super) fn element<'a>(xml: &'a str, name: &str) -> Option<&'a str> {
+    xml.split_once(&format!("<{name}>"))?.1.split(['<', '\n']).next()
+}
+
+/// The error for an object in cold storage, which buckets refuse as if the credential were wrong.
+pub(super) fn archived(code: &str) -> Option<Error> {
+    matches!(code, "InvalidObjectState" | "BlobArchived" | "BlobBeingRehydrated").then(|| {
+        Error::failed(format!("the object is archived ({code}); restore it, then read it again"))
+    })
+}
+
+/// An ETag as a version. Servers quote it, weaken it or mark it as compressed from one answer to
+/// the next, for the same content.
+pub(super) fn bare_tag(tag: &str) -> &str {
+    tag.trim_start_matches("W/").trim_matches('"').trim_end_matches("-gzip")
+}
