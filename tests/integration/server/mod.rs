@@ -1,1 +1,11 @@
 //! The data server, both ways.
+
+#![cfg(feature = "server")]
+
+mod api;
+mod mounting;
+mod reference;
+mod relay;
+mod running;
+mod starting;
+mod tree;

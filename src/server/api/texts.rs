@@ -1,0 +1,55 @@
+//! What a session sends of each record: its `text`, in the record's own bytes.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use crate::base::Result;
+use crate::base::stats::{self, warn_once};
+use crate::dataset::servers::json;
+use crate::dataset::{Dataset, ids};
+
+pub struct Text {
+    pub number: u64,
+    /// A JSON value, and nearly always a string.
+    pub json: Bytes,
+}
+
+/// Whether Python takes a JSON value for false.
+fn is_empty(value: &[u8]) -> bool {
+    match value {
+        b"null" | b"false" | b"\"\"" => true,
+        [b'[' | b'{', inside @ .., _] => inside.trim_ascii().is_empty(),
+        [b'-' | b'0'..=b'9', ..] => str::from_utf8(value).is_ok_and(|text| text.parse() == Ok(0.0)),
+        _ => false,
+    }
+}
+
+/// The texts of those of `numbers` that have one.
+pub async fn read(dataset: &Arc<dyn Dataset>, numbers: &[u64]) -> Result<Vec<Text>> {
+    let lines = Bytes::from(dataset.records(numbers).await?);
+    let mut texts = Vec::with_capacity(numbers.len());
+    for (line, &number) in ids::lines(&lines).zip(numbers) {
+        match json::members(line, ["text"]) {
+            Ok([Some(text)]) if !is_empty(text) => {
+                texts.push(Text { number, json: lines.slice_ref(text) });
+            }
+            Ok(_) => warn_once!("record {number} has no \"text\"; sessions pass over all such"),
+            Err(error) => {
+                stats::ERRORS.add(1);
+                log::warn!(
+                    "record {number} is left out of a session: {error}; see `recordfs check`"
+                );
+            }
+        }
+    }
+    // A slice keeps all of `lines` alive, which is a waste if the records hold much besides text.
+    if size(&texts) < lines.len() / 2 {
+        texts.iter_mut().for_each(|text| text.json = Bytes::copy_from_slice(&text.json));
+    }
+    Ok(texts)
+}
+
+pub fn size(texts: &[Text]) -> usize {
+    texts.iter().map(|text| text.json.len()).sum()
+}

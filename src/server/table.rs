@@ -1,0 +1,141 @@
+//! The sessions that clients have opened. No client ever says that it has gone, so the table is
+//! bounded, and makes room at the expense of those who lose least.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use axum::http::StatusCode;
+use lru::LruCache;
+
+use super::reply::Refusal;
+use crate::base::units::parse_time;
+
+/// What the sessions of a table may hold together, whatever their number.
+const MOST_BYTES: u64 = 1 << 30;
+/// In a full table, a session that has been read keeps its place for this long: enough for a
+/// checkpoint or an evaluation, and little enough that a crashed job locks no one out for long.
+const PROTECTED: Duration = Duration::from_secs(10 * 60);
+
+#[derive(Clone, Copy, clap::Args)]
+pub struct Limits {
+    /// How many sessions may be open
+    #[arg(long, value_name = "N", default_value_t = 4096)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=1 << 18))]
+    pub max_sessions: u32,
+
+    /// Forget a session that is not read for this long
+    #[arg(long, value_name = "TIME", default_value = "24h", value_parser = parse_idle)]
+    pub session_idle: Duration,
+}
+
+fn parse_idle(text: &str) -> Result<Duration, String> {
+    let time = Some(parse_time(text)?).filter(|time| !time.is_zero());
+    time.ok_or_else(|| "expected a time above zero".to_owned())
+}
+
+struct Slot<S> {
+    session: Arc<S>,
+    bytes: u64,
+    used: Instant,
+}
+
+impl<S> Slot<S> {
+    /// A session is never taken from under a request.
+    fn has_rested(&self, time: Duration) -> bool {
+        Arc::strong_count(&self.session) == 1 && self.used.elapsed() >= time
+    }
+}
+
+pub struct Table<S> {
+    limits: Limits,
+    /// Sessions that are part of the way through.
+    begun: LruCache<String, Slot<S>>,
+    /// Those with no place to lose: not yet read, or read to the end.
+    spare: LruCache<String, Slot<S>>,
+    bytes: u64,
+}
+
+impl<S> Table<S> {
+    pub fn new(limits: Limits) -> Self {
+        Self { limits, begun: LruCache::unbounded(), spare: LruCache::unbounded(), bytes: 0 }
+    }
+
+    pub fn len(&self) -> usize {
+        self.begun.len() + self.spare.len()
+    }
+
+    pub fn get(&mut self, name: &str) -> Option<Arc<S>> {
+        let slot = self.begun.get_mut(name).or_else(|| self.spare.get_mut(name))?;
+        slot.used = Instant::now();
+        Some(slot.session.clone())
+    }
+
+    /// Adds a session under a new name. It may come to hold `bytes`.
+    pub fn add(&mut self, name: String, session: S, bytes: u64) -> Result<Arc<S>, Refusal> {
+        while self.len() >= self.limits.max_sessions as usize || self.bytes + bytes > MOST_BYTES {
+            let unused = oldest(&self.spare, Duration::ZERO);
+            let Some(name) = unused.or_else(|| oldest(&self.begun, PROTECTED)) else {
+                let advice = "try again later, or raise the server's --max-sessions";
+                let message = format!("{} sessions are being read; {advice}", self.len());
+                return Err(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, message));
+            };
+            self.remove(&name);
+        }
+        let session = Arc::new(session);
+        self.bytes += bytes;
+        self.spare.put(name, Slot { session: session.clone(), bytes, used: Instant::now() });
+        Ok(session)
+    }
+
+    /// Says whether a session now has a place to lose.
+    pub fn set_begun(&mut self, name: &str, is_begun: bool) {
+        let Self { begun, spare, .. } = self;
+        let (from, to) = if is_begun { (spare, begun) } else { (begun, spare) };
+        if let Some((name, slot)) = from.pop_entry(name) {
+            to.put(name, slot);
+        }
+    }
+
+    fn remove(&mut self, name: &str) {
+        let slot = self.begun.pop(name).or_else(|| self.spare.pop(name));
+        self.bytes -= slot.map_or(0, |slot| slot.bytes);
+    }
+
+    pub fn expire(&mut self) {
+        let idle = self.limits.session_idle;
+        while let Some(name) = oldest(&self.spare, idle).or_else(|| oldest(&self.begun, idle)) {
+            self.remove(&name);
+        }
+    }
+
+    /// The sessions that have not been used for `time`.
+    pub fn resting(&self, time: Duration) -> impl Iterator<Item = &Arc<S>> {
+        let slots = self.begun.iter().chain(&self.spare).map(|(_, slot)| slot);
+        slots.filter(move |slot| slot.has_rested(time)).map(|slot| &slot.session)
+    }
+}
+
+/// The least recently used of `slots`, if it has rested for `time`.
+fn oldest<S>(slots: &LruCache<String, Slot<S>>, time: Duration) -> Option<String> {
+    let (name, slot) = slots.iter().rev().find(|(_, slot)| slot.has_rested(Duration::ZERO))?;
+    slot.has_rested(time).then(|| name.clone())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn large_sessions_make_room_by_their_size_and_never_under_a_request() {
+        let mut table = Table::new(Limits { max_sessions: 100, session_idle: PROTECTED });
+        let in_use = table.add("in use".to_owned(), (), MOST_BYTES / 2).unwrap();
+        for name in ["a", "b", "c"] {
+            table.add(name.to_owned(), (), MOST_BYTES / 2).unwrap();
+        }
+        assert!(table.len() == 2 && table.get("in use").is_some() && table.get("c").is_some());
+        table.set_begun("c", true);
+        assert!(table.add("d".to_owned(), (), 1).is_err());
+        drop(in_use);
+        assert!(table.add("d".to_owned(), (), 1).is_ok());
+    }
+}
