@@ -73,8 +73,9 @@ impl<S> Table<S> {
     /// Adds a session under a new name. It may come to hold `bytes`.
     pub fn add(&mut self, name: String, session: S, bytes: u64) -> Result<Arc<S>, Refusal> {
         while self.len() >= self.limits.max_sessions as usize || self.bytes + bytes > MOST_BYTES {
-            let unused = oldest(&self.spare, Duration::ZERO);
-            let Some(name) = unused.or_else(|| oldest(&self.begun, PROTECTED)) else {
+            // The idle go first, or clients that open together would push each other out.
+            let idle = self.idle(PROTECTED);
+            let Some(name) = idle.or_else(|| oldest(&self.spare, Duration::ZERO)) else {
                 let advice = "try again later, or raise the server's --max-sessions";
                 let message = format!("{} sessions are being read; {advice}", self.len());
                 return Err(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, message));
@@ -101,9 +102,13 @@ impl<S> Table<S> {
         self.bytes -= slot.map_or(0, |slot| slot.bytes);
     }
 
+    /// A session that has not been used for `time`.
+    fn idle(&self, time: Duration) -> Option<String> {
+        oldest(&self.spare, time).or_else(|| oldest(&self.begun, time))
+    }
+
     pub fn expire(&mut self) {
-        let idle = self.limits.session_idle;
-        while let Some(name) = oldest(&self.spare, idle).or_else(|| oldest(&self.begun, idle)) {
+        while let Some(name) = self.idle(self.limits.session_idle) {
             self.remove(&name);
         }
     }
@@ -124,6 +129,18 @@ fn oldest<S>(slots: &LruCache<String, Slot<S>>, time: Duration) -> Option<String
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn what_a_dead_job_left_gives_way_before_sessions_that_have_just_opened() {
+        let mut table = Table::new(Limits { max_sessions: 2, session_idle: PROTECTED * 2 });
+        table.add("dead".to_owned(), (), 0).unwrap();
+        table.set_begun("dead", true);
+        table.begun.peek_mut("dead").unwrap().used -= PROTECTED;
+        for name in ["a", "b"] {
+            table.add(name.to_owned(), (), 0).unwrap();
+        }
+        assert_eq!(["dead", "a", "b"].map(|name| table.get(name).is_some()), [false, true, true]);
+    }
 
     #[test]
     fn large_sessions_make_room_by_their_size_and_never_under_a_request() {
