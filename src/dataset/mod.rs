@@ -1,11 +1,12 @@
 //! Shards and their index make records, and an order makes those a feed.
 
+mod bulk;
 pub mod check;
 mod chunk;
 mod decoded;
 mod extent;
 mod feed;
-mod ids;
+pub mod ids;
 mod known;
 mod listing;
 mod open;
@@ -60,6 +61,17 @@ pub trait Dataset: Send + Sync {
 
     /// A record with its line end, or `None` past the last.
     async fn record(&self, number: u64) -> Result<Option<Bytes>>;
+
+    /// Records, which all exist, as JSON Lines. Their neighbours are likely to be wanted soon.
+    async fn records(&self, numbers: &[u64]) -> Result<Vec<u8>> {
+        bulk::one_by_one(self, numbers).await
+    }
+
+    /// How many records each shard has. This waits for the whole index.
+    #[cfg(feature = "server")]
+    async fn shard_counts(&self) -> Result<Vec<u64>> {
+        Ok(vec![self.count().await?])
+    }
 
     /// Consecutive records, which all exist, as one file.
     async fn extent(self: Arc<Self>, records: Range<u64>) -> Result<Arc<dyn Extent>>;

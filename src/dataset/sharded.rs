@@ -242,6 +242,17 @@ impl Dataset for Sharded {
         Ok(Some(self.read(spot, false).await?.into()))
     }
 
+    async fn records(&self, numbers: &[u64]) -> Result<Vec<u8>> {
+        super::bulk::by_chunks(self, numbers).await
+    }
+
+    #[cfg(feature = "server")]
+    async fn shard_counts(&self) -> Result<Vec<u64>> {
+        self.count().await?;
+        let counts = self.shards().iter().map(|shard| shard.known().total());
+        counts.collect::<Option<_>>().ok_or_else(|| Error::failed("a counted shard has no count"))
+    }
+
     async fn extent(self: Arc<Self>, records: Range<u64>) -> Result<Arc<dyn Extent>> {
         Ok(Arc::new(ShardedExtent::new(self, records).await?))
     }

@@ -11,7 +11,7 @@ use bytes::Bytes;
 use crate::base::stats::warn_once;
 use crate::base::{Error, Kind, Result};
 use crate::dataset::{Dataset, Feed, MixFeed};
-use crate::order::Shuffle;
+use crate::order::{Shuffle, Tail};
 use batches::Batches;
 use cursor::Cursor;
 pub use cursor::Lease;
@@ -99,6 +99,14 @@ impl Plan {
     pub fn open(self) -> Result<Arc<Session>> {
         let Self { settings, members } = self;
         let (order, steps) = (settings.order(), settings.steps());
+        if order.shuffle == Shuffle::Server
+            && (steps.world > 1 || steps.start > 0 || steps.tail == Tail::Drop)
+        {
+            return Err(Error::invalid(
+                "shuffle=server takes no world, start or tail=drop, because timing decides its \
+                 order; use shuffle=global, or give each rank servers of its own",
+            ));
+        }
         let datasets: Vec<_> = members.iter().map(|(_, dataset, _)| dataset.clone()).collect();
         let feed: Arc<dyn Feed> = match settings.mix {
             Some(_) => Arc::new(MixFeed::new(members, order, settings.ids)?),

@@ -186,6 +186,14 @@ impl Tree {
         }
     }
 
+    /// Lets go of `sessions/NAME` of a dataset, or of the root. Its inodes will be another
+    /// session's, so this is only for a front that knows that no one holds them.
+    #[cfg(feature = "server")]
+    pub fn release_session(&self, dataset: Option<&str>, name: &str) {
+        let at = self.named().iter().position(|(known, _)| Some(&**known) == dataset);
+        self.sessions.lock().release(at.map_or(0, |at| at + 1), name);
+    }
+
     /// Puts a failure at `ino`, or at its child `name`, in `errors.log` if it belongs there.
     pub fn note_failure(&self, ino: Ino, name: Option<&str>, error: &Error) {
         if error.is_notable() {

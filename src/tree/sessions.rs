@@ -10,8 +10,9 @@ use crate::session::{Plan, Session};
 
 #[derive(Default)]
 pub struct Sessions {
-    /// A name's place here is in its inodes, so it is never given to another.
+    /// A name's place here is in its inodes, so only a released one is given to another.
     names: Vec<Name>,
+    released: Vec<usize>,
     serials: HashMap<(usize, Arc<str>), usize>,
     live: HashMap<(usize, Arc<str>), Arc<Session>>,
 }
@@ -28,7 +29,8 @@ impl Sessions {
     /// The serial number of a name, whose session is opened if it is not.
     pub fn open(&mut self, scope: usize, text: &str, plan: Plan) -> Result<usize> {
         let (text, identity): (Arc<str>, Arc<str>) = (text.into(), plan.identity().into());
-        let serial = self.serials.get(&(scope, text.clone())).copied().unwrap_or(self.names.len());
+        let known = self.serials.get(&(scope, text.clone())).copied();
+        let serial = known.or(self.released.last().copied()).unwrap_or(self.names.len());
         if serial == OWNERS {
             return Err(Error::failed(format!(
                 "a mount takes {OWNERS} session names; mount again"
@@ -37,9 +39,13 @@ impl Sessions {
         if let Entry::Vacant(vacant) = self.live.entry((scope, identity.clone())) {
             vacant.insert(plan.open()?);
         }
-        if serial == self.names.len() {
+        if known.is_none() {
             self.serials.insert((scope, text.clone()), serial);
-            self.names.push(Name { scope, text, identity, is_listed: false });
+            let name = Name { scope, text, identity, is_listed: false };
+            match self.released.pop() {
+                Some(_) => self.names[serial] = name,
+                None => self.names.push(name),
+            }
         }
         self.names[serial].is_listed = !self.names[serial].text.is_empty();
         Ok(serial)
@@ -63,6 +69,18 @@ impl Sessions {
             self.names.iter_mut().filter(|name| (name.scope, &name.identity) == (key.0, &key.1))
         {
             name.is_listed = false;
+        }
+    }
+
+    /// Frees a name's place, and ends its session unless another name has it.
+    #[cfg(feature = "server")]
+    pub fn release(&mut self, scope: usize, text: &str) {
+        let Some(serial) = self.serials.remove(&(scope, text.into())) else { return };
+        let identity = std::mem::take(&mut self.names[serial].identity);
+        self.names[serial].is_listed = false;
+        self.released.push(serial);
+        if !self.names.iter().any(|name| name.scope == scope && name.identity == identity) {
+            self.live.remove(&(scope, identity));
         }
     }
 
