@@ -30,4 +30,7 @@ mod server;
 
 mod cli;
 
+#[cfg(test)]
+mod fuzz;
+
 pub use cli::main;

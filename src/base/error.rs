@@ -61,7 +61,7 @@ impl Error {
 
     /// The object at `url` is not the version that was listed.
     pub fn changed(url: &str) -> Self {
-        let advice = "mount again to read its new version";
+        let advice = "unmount and mount again to read its new version";
         Self::new(Kind::Stale, format!("{url}: changed or went away after it was listed; {advice}"))
     }
 

@@ -22,6 +22,17 @@ pub fn size(bytes: u64) -> String {
     ByteSize(bytes).display().iec().to_string()
 }
 
+/// A length of time in its two largest units: "3h 12m".
+pub fn span(time: Duration) -> String {
+    let words =
+        humantime::format_duration(Duration::from_millis(time.as_millis() as u64)).to_string();
+    words.split(' ').take(2).collect::<Vec<_>>().join(" ")
+}
+
+pub fn age(time: std::time::SystemTime) -> String {
+    span(Duration::from_secs(time.elapsed().unwrap_or_default().as_secs()))
+}
+
 /// "1 shard", "2 shards".
 pub fn plural(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })

@@ -8,6 +8,7 @@ pub mod archive;
 mod draft;
 mod entry;
 mod evict;
+mod extract;
 mod inventory;
 mod key;
 mod ledger;
@@ -36,6 +37,7 @@ use crate::base::{Context, Error, Result, units};
 use draft::Draft;
 pub use entry::Entry;
 pub use evict::Forecast;
+pub use extract::path_below;
 pub use inventory::{Holding, Verified};
 pub use key::{Key, ObjectId, Part};
 use ledger::Ledger;
@@ -72,7 +74,18 @@ pub struct Cache {
 }
 
 impl Cache {
+    /// Opens the cache, and shrinks it to a limit that was given. A default limit is enforced only
+    /// by the first write, so that reading from a larger cache leaves it alone.
     pub fn open(options: &Options) -> Result<Arc<Self>> {
+        let cache = Self::open_as_it_is(options)?;
+        if options.cache_size.is_some() && cache.used() > cache.limit {
+            // What another process has pinned stays until it lets go.
+            cache.lock().and_then(|mut books| books.reserve(0)).ok();
+        }
+        Ok(cache)
+    }
+
+    pub fn open_as_it_is(options: &Options) -> Result<Arc<Self>> {
         let directory = (options.cache_dir.clone())
             .or_else(|| Some(dirs::cache_dir()?.join("recordfs")))
             .ok_or_else(|| Error::invalid("this user has no cache directory; give --cache-dir"))?;
@@ -95,13 +108,8 @@ impl Cache {
         {
             cache.limit = cache.limit.min((disk.f_bavail * disk.f_frsize + used) / 2);
         }
-        match used {
-            // What another process has pinned stays until it lets go.
-            Ok(used) if used > cache.limit => {
-                drop(cache.lock().and_then(|mut books| books.reserve(0)))
-            }
-            Ok(_) => {}
-            Err(error) => cache.warn_unwritable(error),
+        if let Err(error) = used {
+            cache.warn_unwritable(error);
         }
         Ok(Arc::new(cache))
     }

@@ -1,23 +1,28 @@
 //! The command line: one file for each command, arguments in and words out.
 
 mod args;
+mod cache;
 mod cat;
 mod check;
 mod daemon;
 mod dataset;
+mod fstab;
 mod index;
 mod logging;
+mod manual;
 mod mount;
 mod process;
 mod progress;
+mod run;
 #[cfg(feature = "server")]
 mod serve;
+mod status;
 mod unmount;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::base::{Error, Kind, Result, stats};
 
@@ -46,20 +51,26 @@ enum Command {
     #[command(alias = "umount")]
     Unmount(unmount::Unmount),
     Cat(cat::Cat),
+    Run(run::Run),
+    Status(status::Status),
     Index(index::Index),
     Check(check::Check),
     #[cfg(feature = "server")]
     Serve(serve::Serve),
+    #[command(subcommand)]
+    Cache(cache::CacheCommand),
     Dataset(dataset::Dataset),
+    Completions(manual::Completions),
+    Man(manual::Man),
 }
 
 /// Runs the `recordfs` program with this process's arguments.
 ///
 /// It exits with 0, 1 for a failure, or 2 for a wrong call.
 pub fn main() -> ExitCode {
-    let cli = match Cli::try_parse_from(args::normalize(
-        std::env::args_os().collect::<Vec<OsString>>(),
-    )) {
+    let is_command = |word: &OsString| Cli::command().find_subcommand(word).is_some();
+    let args = args::normalize(fstab::translate(std::env::args_os().collect(), is_command));
+    let cli = match Cli::try_parse_from(args) {
         Ok(cli) => cli,
         Err(error) => return refuse(error),
     };
@@ -77,6 +88,11 @@ fn run(Cli { command, cache }: Cli) -> Result<ExitCode> {
         #[cfg(feature = "server")]
         Command::Serve(serve) => process::block_on(serve.run(&cache)),
         Command::Dataset(dataset) => process::block_on(dataset.run(&cache)),
+        Command::Run(run) => process::block_on(run.run(&cache)),
+        Command::Status(status) => process::block_on(status.run()),
+        Command::Cache(command) => process::block_on(command.run(&cache)),
+        Command::Completions(completions) => completions.run(Cli::command()),
+        Command::Man(man) => man.run(Cli::command()),
         Command::Index(index) => process::block_on(index.run(&cache)),
     }
 }
@@ -92,8 +108,13 @@ fn refuse(error: clap::Error) -> ExitCode {
     let lines = text
         .lines()
         .take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"));
-    let words: Vec<&str> = lines.map(str::trim).filter(|line| !line.is_empty()).collect();
-    report(Error::invalid(format!("{}; see --help", words.join(" ").trim_start_matches("error: "))))
+    // The advice to put `--` before an unknown flag is never what the caller meant.
+    let words: Vec<&str> = lines
+        .map(str::trim)
+        .filter(|line| !line.is_empty() && !line.starts_with("tip: to pass"))
+        .collect();
+    let words = words.join(" ").replace(" tip: ", "; ");
+    report(Error::invalid(format!("{}; see --help", words.trim_start_matches("error: "))))
 }
 
 fn report(error: Error) -> ExitCode {

@@ -54,6 +54,17 @@ pub struct MountOptions {
 
     #[command(flatten)]
     fuse: fuse::Options,
+
+    /// Serve Prometheus metrics at http://ADDR/metrics, such as 127.0.0.1:9100
+    #[cfg(feature = "server")]
+    #[arg(long, value_name = "ADDR", help_heading = "Access")]
+    metrics: Option<std::net::SocketAddr>,
+}
+
+/// The command whose process serves a mount.
+pub enum Host<'a> {
+    Mount { log: Option<&'a Path> },
+    Run,
 }
 
 /// The `stats.json` of a mount.
@@ -155,12 +166,17 @@ impl MountOptions {
         sources: &[String],
         directory: &Path,
         cache: &cache::Options,
-        log: Option<&Path>,
+        host: Host<'_>,
     ) -> Result<Option<Live>> {
         fuse::check_available()?;
         let mut about = self.describe(sources, directory, cache)?;
         let identity = about["identity"].clone();
-        about.insert("log".to_owned(), json!(log.map(Path::to_string_lossy)));
+        match host {
+            Host::Mount { log } => {
+                about.insert("log".to_owned(), json!(log.map(Path::to_string_lossy)))
+            }
+            Host::Run => about.insert("outlives_mount".to_owned(), true.into()),
+        };
         let turn = take_turn(directory).await?;
         if is_already_there(directory, &identity)? {
             return Ok(None);
@@ -175,6 +191,10 @@ impl MountOptions {
         if is_already_there(directory, &identity)? {
             tree.close().await;
             return Ok(None);
+        }
+        #[cfg(feature = "server")]
+        if let Some(address) = self.metrics {
+            tokio::spawn(crate::server::metrics::listen(address, tree.clone()).at("--metrics")?);
         }
         let signals = Termination::new()?;
         std::fs::create_dir_all(directory).at(directory.display())?;
@@ -228,10 +248,16 @@ impl Mount {
             Some(path) => Some(std::path::absolute(path).at("--log-file")?),
             None => logging::default_path(&directory).filter(|_| daemon.is_some()),
         };
-        let Some(mut live) =
-            self.options.mount(&self.sources, &directory, cache, log.as_deref()).await?
+        let Some(mut live) = self
+            .options
+            .mount(&self.sources, &directory, cache, Host::Mount { log: log.as_deref() })
+            .await?
         else {
-            log::info!("{}: already mounted", directory.display());
+            let advice = "to list the source again or change other flags, unmount first";
+            logging::say(&format!(
+                "{}: already mounted, and left as it is; {advice}",
+                directory.display()
+            ));
             return Ok(());
         };
         let served = async {

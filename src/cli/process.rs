@@ -1,5 +1,8 @@
 //! The process that a command runs in: its limits, its runtime and its signals.
 
+use std::os::unix::process::ExitStatusExt;
+use std::process::{ExitCode, ExitStatus};
+
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
@@ -31,6 +34,11 @@ pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let result = runtime.block_on(work);
     runtime.shutdown_background();
     result
+}
+
+/// The exit code by which a shell would report `status`.
+pub fn exit_as(status: ExitStatus) -> ExitCode {
+    ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
 }
 
 /// The signals that ask a process to end. From when this is made, none of them kills it.

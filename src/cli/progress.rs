@@ -6,6 +6,14 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 const REDRAW: Duration = Duration::from_millis(250);
 
+/// A bar of `total` bytes, which is hidden unless standard error is a terminal.
+pub fn bar(label: &str, total: u64) -> ProgressBar {
+    let template = "{prefix} {wide_bar} {bytes}/{total_bytes} {bytes_per_sec} {eta} left";
+    let style =
+        ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+    ProgressBar::new(total).with_style(style).with_prefix(label.to_owned())
+}
+
 /// Runs `work`, drawing `done()` bytes of `total` meanwhile if standard error is a terminal.
 pub async fn show<T>(
     label: &str,
@@ -13,10 +21,7 @@ pub async fn show<T>(
     done: impl Fn() -> u64,
     work: impl Future<Output = T>,
 ) -> T {
-    let template = "{prefix} {wide_bar} {bytes}/{total_bytes} {bytes_per_sec} {eta} left";
-    let style =
-        ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
-    let bar = ProgressBar::new(total).with_style(style).with_prefix(label.to_owned());
+    let bar = bar(label, total);
     let draw = async {
         loop {
             tokio::time::sleep(REDRAW).await;

@@ -46,12 +46,9 @@ fn wait(patience: Duration, mut is_done: impl FnMut() -> bool) -> bool {
 
 impl Unmount {
     pub fn run(self) -> Result<ExitCode> {
-        let directory = table::normalize(&self.directory)?;
-        let Some(mount) = table::at(&directory)?.filter(|mount| mount.is_ours) else {
-            let problem = "recordfs is not mounted here; `recordfs status` lists the mounts";
-            return Err(Error::failed(problem).at(self.directory.display()));
-        };
-        let stats = read_stats(&directory).unwrap_or_default();
+        let mount = table::ours_at(&self.directory)?;
+        let directory = &mount.directory;
+        let stats = read_stats(directory).unwrap_or_default();
         let pid = stats["pid"]
             .as_u64()
             .filter(|&pid| stats["outlives_mount"] != true && is_running(pid, true));

@@ -8,7 +8,6 @@ use std::sync::Arc;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use tokio::sync::OnceCell;
 
 use super::{File, Sharded};
 use crate::base::{Context, Error, Result};
@@ -29,7 +28,6 @@ pub struct Listed {
     /// What the publisher says of the dataset.
     pub about: Map<String, Value>,
     pub fingerprint: u64,
-    pub consulted: OnceCell<()>,
 }
 
 #[derive(Serialize)]

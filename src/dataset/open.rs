@@ -169,7 +169,7 @@ fn assemble(
         files.extend(own);
     }
     files.sort_by(|a, b| a.path.cmp(&b.path));
-    let (fingerprint, consulted) = (fingerprint.digest(), Default::default());
-    let listed = Listed { urls, files, shard_counts, directories, about, fingerprint, consulted };
+    let fingerprint = fingerprint.digest();
+    let listed = Listed { urls, files, shard_counts, directories, about, fingerprint };
     Ok(Sharded::new(listed, shards, cache.clone()))
 }

@@ -1,11 +1,13 @@
 //! A dataset of files.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use futures::future::try_join_all;
 use tokio::sync::Notify;
 
 use super::chunk::{Chunk, gather};
@@ -18,7 +20,7 @@ use super::shard::Shard;
 use super::shelved::Shelved;
 use super::{Dataset, Extent, File, Progress, ids};
 use crate::base::task::{self, blocking};
-use crate::base::{Error, Result};
+use crate::base::{Error, Flights, Result};
 use crate::cache::{BLOCK, Cache, Part, block_span};
 use crate::index::{Layout, Line};
 use crate::order::{Order, Shuffle, Strands};
@@ -38,6 +40,9 @@ pub struct Sharded {
     /// The listed size of the shards.
     bytes: u64,
     recent: Recent,
+    me: Weak<Self>,
+    is_consulted: AtomicBool,
+    consulting: Flights<(), ()>,
     checkpoint: Arc<Notify>,
 }
 
@@ -45,7 +50,10 @@ impl Sharded {
     pub(super) fn new(listed: Listed, shards: Vec<Arc<Shard>>, cache: Arc<Cache>) -> Arc<Self> {
         let strands =
             Strands::new(shards.iter().map(|shard| (shard.object.size(), shard.is_named_plain)));
-        let this = Arc::new(Self {
+        let this = Arc::new_cyclic(|me| Self {
+            me: me.clone(),
+            is_consulted: AtomicBool::new(false),
+            consulting: Flights::default(),
             listed,
             bytes: shards.iter().map(|shard| shard.object.size()).sum(),
             strands: Arc::new(strands),
@@ -67,13 +75,17 @@ impl Sharded {
         groups.map(|shards| (&shards[0].shelved.0, shards))
     }
 
-    /// Waits until any published counts have been taken in.
+    /// Waits until any published counts have been taken in, or have failed to be.
     pub(super) async fn consult_published(&self) {
-        let loads = self.shelves().map(|(shelved, shards)| shelved.load(shards));
-        self.listed
-            .consulted
-            .get_or_init(|| async { drop(futures::future::join_all(loads).await) })
-            .await;
+        let Some(this) = self.me.upgrade().filter(|_| !self.is_consulted.load(Relaxed)) else {
+            return;
+        };
+        let load = async move {
+            try_join_all(this.shelves().map(|(shelved, shards)| shelved.load(shards))).await?;
+            this.is_consulted.store(true, Relaxed);
+            Ok(())
+        };
+        self.consulting.join((), load).await.ok();
     }
 
     /// Where a record is, or how many records there are if it is past the last.
@@ -174,8 +186,8 @@ impl Sharded {
     }
 
     async fn share_counts(&self) {
-        self.consult_published().await;
-        for (shelved, shards) in self.shelves() {
+        for (shelved, shards) in self.shelves().filter(|(shelved, _)| shelved.takes_counts()) {
+            self.consult_published().await;
             shelved.save_learnt(shards).await;
         }
     }
@@ -292,8 +304,6 @@ impl Dataset for Sharded {
 
     async fn close(&self) {
         self.save_counts().await;
-        if self.shelves().any(|(shelved, _)| shelved.takes_counts()) {
-            self.share_counts().await;
-        }
+        self.share_counts().await;
     }
 }

@@ -14,7 +14,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::shard::Shard;
 use crate::base::stats::warn_once;
 use crate::base::units::some_of;
-use crate::base::{Error, Result};
+use crate::base::{Kind, Result};
 use crate::index::published::{Row, SEGMENT, Sheet, SheetName, segment_file};
 use crate::index::{Count, Counts, Layout, Line};
 use crate::source::Object;
@@ -99,18 +99,25 @@ impl Shelved {
         self.shelf.source.put(&self.shelf.key(&name.file(self.reading)), sheet.encode()?).await
     }
 
-    /// Gives each shard the counts that were published for its content, once.
-    pub async fn load(&self, shards: &[Arc<Shard>]) {
+    /// Gives each shard the counts that were published for its content, once. After an outage the
+    /// next caller tries again, since the index may save a pass over all the data.
+    pub async fn load(&self, shards: &[Arc<Shard>]) -> Result<()> {
         let load = async {
             if self.usage == Use::Ignore {
-                return;
+                return Ok(());
             }
-            let sheets = futures::join!(
+            let sheets = futures::try_join!(
                 self.read_sheet(SheetName::Whole),
                 self.read_sheet(SheetName::Learnt)
             );
-            let unread = |error: Error| log::warn!("{error}; going on without the published index");
-            let mut sheets = [sheets.0, sheets.1].map(|sheet| sheet.map_err(unread).ok().flatten());
+            let mut sheets: [_; 2] = match sheets {
+                Ok(sheets) => sheets.into(),
+                Err(error) => {
+                    warn_once!("{error}; going on without the published index");
+                    let may_pass = matches!(error.kind(), Kind::Transient(_) | Kind::Unreachable);
+                    return if may_pass { Err(error) } else { Ok(()) };
+                }
+            };
             let mut outdated = Vec::new();
             for shard in shards {
                 let rows = sheets
@@ -129,15 +136,13 @@ impl Shelved {
                     some_of(&outdated)
                 );
             }
+            Ok(())
         };
-        self.loaded.get_or_init(|| load).await;
+        self.loaded.get_or_try_init(|| load).await.copied()
     }
 
     /// Adds what only this process knows to the shared counts.
     pub async fn save_learnt(&self, shards: &[Arc<Shard>]) {
-        if !self.takes_counts() {
-            return;
-        }
         let mut shared = self.shared.lock().await;
         let known = shards.iter().map(|shard| shard.known().own.known().count()).sum();
         if known != *shared {

@@ -55,6 +55,16 @@ pub fn at(directory: &Path) -> Result<Option<Mount>> {
     Ok(all()?.into_iter().rfind(|mount| mount.directory == directory))
 }
 
+/// The recordfs mount at a directory that the user named.
+pub fn ours_at(directory: &Path) -> Result<Mount> {
+    let absent =
+        || Error::failed("recordfs is not mounted here; `recordfs status` lists the mounts");
+    at(&normalize(directory)?)?
+        .filter(|mount| mount.is_ours)
+        .ok_or_else(absent)
+        .at(directory.display())
+}
+
 /// The path that the kernel's table has for `directory`, even if it is a dead mount or missing.
 pub fn normalize(directory: &Path) -> Result<PathBuf> {
     let absolute = std::path::absolute(directory).at(directory.display())?;

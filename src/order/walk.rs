@@ -174,11 +174,20 @@ impl Epoch {
         let place = self.ring.place_of(self.strands.number(strand));
         [place, place + self.strands.len()].into_iter().find_map(|place| {
             let lane = self.lanes.iter().position(|lane| lane.places.contains(&place))?;
-            let tracks = &self.lanes[lane].tracks;
-            let (places, _) =
-                tracks.get(tracks.partition_point(|(places, _)| places.end <= place))?;
-            let passed = place.saturating_sub(places.start) as f64 + within;
-            Some((lane as u32, passed / (places.end - places.start) as f64))
+            let Lane { tracks, strand_count, .. } = &self.lanes[lane];
+            let track = tracks.partition_point(|(places, _)| places.end <= place);
+            let (places, size) = tracks.get(track)?;
+            // A strand of one chunk has one turn, whose time is known; of a longer one it is not.
+            let turns = match self.strands.size(strand) <= MIB {
+                true => {
+                    *size as f64 * *strand_count as f64
+                        / tracks.iter().map(|(_, size)| size).sum::<u64>() as f64
+                }
+                false => (places.end - places.start) as f64,
+            };
+            let time = (place.saturating_sub(places.start) as f64 + within) / turns;
+            // Of tracks whose turns fall together, the earlier goes first.
+            Some((lane as u32, time.min(1.0) + track as f64 * 1e-12))
         })
     }
 

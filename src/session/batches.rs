@@ -284,6 +284,13 @@ impl Batches {
         Ok(true)
     }
 
+    /// Gives back what the feed holds for a session that has no builder to do so later.
+    pub fn rest_if_unread(&self) {
+        if self.state.lock().builder == Builder::Absent {
+            self.feed.rest();
+        }
+    }
+
     /// Gives back what an idle session holds, and says whether that was everything.
     fn rest_if_idle(&self) -> bool {
         let mut state = self.state.lock();

@@ -194,6 +194,7 @@ impl Session {
         let mut start = self.settings.steps().span(self.cursor.first_untaken()).start;
         if start > 0 {
             start = start.min(self.feed.end_within(start - 1..start).await?);
+            self.batches.rest_if_unread();
         }
         self.datasets.iter().for_each(|dataset| dataset.checkpoint());
         Ok(self.settings.state(start))

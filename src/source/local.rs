@@ -168,8 +168,4 @@ impl LocalFile {
     pub fn read_unchecked(&self, offset: u64, into: &mut [u8]) -> io::Result<()> {
         self.file.read_exact_at(into, offset)
     }
-
-    pub fn file(&self) -> &File {
-        &self.file
-    }
 }

@@ -105,7 +105,7 @@ impl StoreTree {
     }
 
     fn child(&self, parent: Node, name: &str) -> Result<PathBuf> {
-        if matches!(name, "" | "." | "..") || name.contains('/') {
+        if matches!(name, "" | "." | "..") || name.contains(['/', '\0']) {
             return Err(absent());
         }
         Ok(self.path(parent)?.join(name))

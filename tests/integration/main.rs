@@ -4,14 +4,18 @@
 mod support;
 
 mod batches;
+mod cache_tool;
 mod caching;
 mod catalog;
 mod examples;
 mod formats;
 mod golden;
 mod life_cycle;
+mod operating;
 mod reading;
 mod server;
 mod shared_index;
 mod sources;
+mod store;
+mod torture;
 mod training;

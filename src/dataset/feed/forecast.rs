@@ -41,7 +41,7 @@ impl Outlook {
             let (strand, within) = self.strand(shard, Part::Table { reading: 0, chunk })?;
             Some(lane.epoch.when(strand, within)?.1)
         });
-        let now = times.fold(1.0, f64::min);
+        let now = times.reduce(f64::min).unwrap_or(1.0);
         let mut position = self.position.lock();
         let mut lanes = position.take().map(|position| position.lanes).unwrap_or_default();
         if !lanes.contains(&lane.number) {

@@ -1,12 +1,12 @@
 //! `shuffle=window` and `shuffle=none`: positions become places in lanes, and each lane in use
 //! keeps its current window and the next one loaded.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 use std::sync::{Arc, OnceLock, Weak};
 
 use async_trait::async_trait;
-use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
@@ -20,6 +20,9 @@ use crate::dataset::chunk::gather;
 use crate::dataset::{Dataset, Sharded};
 use crate::index::Layout;
 use crate::order::{Epoch, Lanes, Order, Strand};
+
+/// More than keep the download budget full.
+const LANES_AT_ONCE: usize = 64;
 
 /// An epoch's number and a lane of it.
 type LaneId = (u64, u32);
@@ -190,7 +193,8 @@ impl Feed for WindowFeed {
         let covers = spans
             .into_iter()
             .map(async |(id, span)| Ok::<_, Error>((id, self.lane(id).await?.cover(span).await?)));
-        let covers = try_join_all(covers).await?;
+        let covers: Vec<_> =
+            futures::stream::iter(covers).buffered(LANES_AT_ONCE).try_collect().await?;
         let missing = || Error::failed("a counted record is missing");
         let mut found = Vec::with_capacity(places.len());
         let mut unloaded: BTreeMap<(LaneId, u64), (&Arc<Window>, Vec<usize>)> = BTreeMap::new();
@@ -213,7 +217,8 @@ impl Feed for WindowFeed {
             slices.dedup();
             window.load(slices)
         });
-        try_join_all(loads).await?;
+        let loads: Vec<_> = loads.collect();
+        futures::stream::iter(loads).buffer_unordered(LANES_AT_ONCE).try_collect::<()>().await?;
         let picks = found
             .iter()
             .map(|(window, slice, spot)| Some((window.chunk(*slice)?.clone(), spot.nth)));
@@ -235,12 +240,13 @@ impl Feed for WindowFeed {
         let is_near = |epoch: u64, slack: u64| {
             (first.saturating_sub(slack)..=last.saturating_add(1)).contains(&epoch)
         };
-        let is_touched = |lane: u32| spans.keys().any(|id| id.1 == lane);
+        let touched: HashSet<u32> = spans.keys().map(|id| id.1).collect();
         self.lanes
             .lock()
-            .retain(|id, _| is_near(id.0, 0) || (is_near(id.0, 1) && !is_touched(id.1)));
+            .retain(|id, _| is_near(id.0, 0) || (is_near(id.0, 1) && !touched.contains(&id.1)));
         self.epochs.lock().retain(|&epoch, _| is_near(epoch, 1));
-        for (id, span) in spans {
+        // A batch may run through many epochs of a tiny dataset. Only the last have a future.
+        for (id, span) in spans.into_iter().filter(|(id, _)| last - id.0 <= 1) {
             let lane = self.lane(id).await?;
             let can_go_on = lane.leave_behind(span.start);
             let mut lanes = self.lanes.lock();

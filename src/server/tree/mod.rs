@@ -115,7 +115,7 @@ impl Paths {
     async fn remove(&self, parts: &[&str], name: &Name) -> Result<Response> {
         let (above, text) = parts.split_at(parts.len() - 1);
         let sessions = Found(&self.tree, self.tree.resolve(&above.join("/")).await?);
-        self.tree.remove_directory(sessions.1.ino, text[0])?;
+        self.tree.remove(sessions.1.ino, text[0].into(), true).await?;
         self.names.set_cursor(name, false);
         let mut response = Response::default();
         *response.status_mut() = StatusCode::NO_CONTENT;

@@ -1,0 +1,125 @@
+//! `recordfs cache warm`.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt};
+
+use crate::base::task::{BULK_REQUESTS, spawn};
+use crate::base::units::size;
+use crate::base::{Error, Result, stats};
+use crate::cache::{self, BLOCK};
+use crate::cli::args::TreeArgs;
+use crate::cli::progress;
+use crate::dataset::Dataset;
+use crate::session::{Plan, Settings, Subject};
+
+/// Fetch a dataset ahead of a job; with session flags, only that rank's share
+#[derive(clap::Args)]
+pub struct Warm {
+    /// A file, directory or pattern: a local path or a URL
+    #[arg(value_name = "[NAME=]SOURCE", required = true)]
+    sources: Vec<String>,
+
+    /// Go on even if it will not all fit
+    #[arg(long)]
+    force: bool,
+
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+
+    #[command(flatten)]
+    tree: TreeArgs,
+}
+
+/// Reads a session through, which fetches just what the job will.
+async fn read_session(dataset: &Arc<dyn Dataset>, settings: Settings) -> Result<()> {
+    let session = Plan::new(settings, Subject::Dataset(dataset))?.open()?;
+    session.require_repeatable()?;
+    while let Some(batch) = session.next().await? {
+        batch.take();
+    }
+    Ok(())
+}
+
+/// For a source with no shards, such as a model.
+async fn fetch_files(dataset: &Arc<dyn Dataset>) -> Result<()> {
+    let remote = dataset.files().iter().filter(|file| !file.object.is_local());
+    let blocks = remote.flat_map(|file| {
+        (0..file.object.size().div_ceil(BLOCK)).map(|block| (file.object.clone(), block as u32))
+    });
+    let fetches = futures::stream::iter(blocks)
+        .map(|(object, block)| spawn(async move { object.block(block).await.map(drop) }));
+    fetches.buffer_unordered(BULK_REQUESTS).try_collect().await
+}
+
+impl Warm {
+    pub async fn run(self, cache: &cache::Options) -> Result<()> {
+        let tree = self.tree.open(&self.sources, cache, Default::default()).await?;
+        let mut settings = self.tree.session.settings()?;
+        if self.tree.session.is_empty() {
+            settings.set("shuffle", "none")?;
+        }
+        // Of what never ends, the first epoch of each dataset is what can be fetched ahead.
+        if settings.mix.take().is_some() {
+            settings.data = None;
+            settings.apply("epochs=1,start=0")?;
+        }
+        let (order, steps) = (settings.order(), settings.steps());
+        if order.epochs.is_none() {
+            settings.set("epochs", "1")?;
+        }
+        let sharers = steps.world.min(order.lanes.into()).div_ceil(order.epochs.unwrap_or(1));
+        let needs = tree.datasets().iter().map(|(_, dataset)| match dataset.progress() {
+            progress if progress.shards > 0 => {
+                u64::from(dataset.is_remote()) * progress.bytes / sharers
+            }
+            _ => dataset
+                .files()
+                .iter()
+                .filter(|file| !file.object.is_local())
+                .map(|file| file.object.size())
+                .sum(),
+        });
+        let (need, limit) = (needs.sum::<u64>(), tree.cache().limit());
+        // Margins, checksums and offsets add about this much.
+        if need + need / 40 > limit.saturating_sub(tree.cache().store_bytes()) {
+            let problem = format!(
+                "about {} will not fit in the cache, whose limit is {}",
+                size(need),
+                size(limit)
+            );
+            if !self.force {
+                return Err(Error::failed(format!(
+                    "{problem}; raise --cache-size, or add --force"
+                )));
+            }
+            log::warn!("{problem}");
+        }
+        let work = async {
+            for (_, dataset) in tree.datasets().iter() {
+                match dataset.progress().shards == 0 && !dataset.files().is_empty() {
+                    true => fetch_files(dataset).await?,
+                    false => read_session(dataset, settings.clone()).await?,
+                }
+            }
+            Ok::<_, Error>(())
+        };
+        let warmed = progress::show("warming", need, || stats::BYTES_FETCHED.get(), work).await;
+        tree.close().await;
+        warmed?;
+        let (fetched, used) = (stats::BYTES_FETCHED.get(), tree.cache().used());
+        let line = match self.json {
+            true => serde_json::json!({"bytes_fetched": fetched, "used": used, "limit": limit})
+                .to_string(),
+            false => format!(
+                "fetched {}; the cache holds {} of {}",
+                size(fetched),
+                size(used),
+                size(limit)
+            ),
+        };
+        Ok(writeln!(std::io::stdout(), "{line}")?)
+    }
+}
