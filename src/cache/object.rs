@@ -1,9 +1,11 @@
 //! An object of a source, read through the cache.
 
+mod sweep;
+
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
@@ -44,11 +46,13 @@ pub struct CachedObject {
     is_local: bool,
     is_introduced: AtomicBool,
     fetches: Flights<u32, (Entry, Bytes)>,
+    sweep: sweep::Sweep,
+    me: Weak<Self>,
 }
 
 impl CachedObject {
     pub fn new(source: Arc<dyn Source>, object: Object, cache: Arc<Cache>) -> Arc<Self> {
-        Arc::new(Self {
+        Arc::new_cyclic(|me| Self {
             id: ObjectId::new(
                 &source.url(&object.key),
                 &format!("{}:{}", object.size, object.version),
@@ -59,6 +63,8 @@ impl CachedObject {
             cache,
             is_introduced: AtomicBool::new(false),
             fetches: Flights::default(),
+            sweep: Default::default(),
+            me: me.clone(),
         })
     }
 
@@ -111,26 +117,38 @@ impl CachedObject {
 
     /// A block of a remote object, and its verified bytes, which begin at its span's start.
     pub async fn block(self: &Arc<Self>, number: u32) -> Result<(Entry, Bytes)> {
-        let this = self.clone();
-        let fetch = async move {
-            let (key, span) = (this.key(Part::Block(number)), block_span(number, this.size()));
-            if let Some(entry) = this.cache.get(&key) {
-                let Some(bytes) = entry.read_all() else {
-                    drop(entry);
-                    this.cache.discard(&key);
-                    return this.download(number, span).await;
-                };
-                stats::HITS.add(1);
-                return Ok((entry, bytes));
-            }
-            this.download(number, span).await
-        };
-        self.fetches.join(number, fetch).await
+        self.fetches.join(number, self.clone().fetch(number)).await
     }
 
-    async fn download(self: Arc<Self>, number: u32, span: Range<u64>) -> Result<(Entry, Bytes)> {
+    fn cached_block(&self, number: u32) -> Option<(Entry, Bytes)> {
+        let key = self.key(Part::Block(number));
+        let entry = self.cache.get(&key)?;
+        let Some(bytes) = entry.read_all() else {
+            drop(entry);
+            self.cache.discard(&key);
+            return None;
+        };
+        stats::HITS.add(1);
+        Some((entry, bytes))
+    }
+
+    /// Whether a read is better served by downloading all of it, once.
+    fn comes_whole(&self) -> bool {
+        self.size() > 0 && !self.source.serves_ranges(&self.object.key)
+    }
+
+    async fn fetch(self: Arc<Self>, number: u32) -> Result<(Entry, Bytes)> {
+        if let Some(block) = self.cached_block(number) {
+            return Ok(block);
+        }
         stats::MISSES.add(1);
-        let bytes = self.source.read_range(&self.object, span).await?;
+        if self.comes_whole()
+            && let Some(block) =
+                sweep::block(&self, number).await?.or_else(|| self.cached_block(number))
+        {
+            return Ok(block);
+        }
+        let bytes = self.source.read_range(&self.object, block_span(number, self.size())).await?;
         blocking(move || Ok((self.put(Part::Block(number), &bytes), bytes))).await
     }
 
@@ -181,9 +199,10 @@ impl CachedObject {
             found.push((!self.is_local).then(|| self.cached_piece(number, piece))??);
             Some(found)
         });
-        match cached {
-            Some(pieces) => Ok(join(pieces)),
-            None => self.source.read_range(&self.object, range).await,
+        match (cached, self.me.upgrade()) {
+            (Some(pieces), _) => Ok(join(pieces)),
+            (None, Some(this)) if self.comes_whole() => this.read(range).await,
+            (None, _) => self.source.read_range(&self.object, range).await,
         }
     }
 }

@@ -21,6 +21,12 @@ pub fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
+/// Whether a switch in the environment is on, as the Hub's client reads them.
+pub fn is_on(name: &str) -> bool {
+    variable(name)
+        .is_some_and(|value| matches!(&*value.to_uppercase(), "1" | "ON" | "YES" | "TRUE"))
+}
+
 /// A client for addresses with the scheme of `url`. It obeys the proxy variables, trusts private
 /// authorities, follows no redirect, and leaves retries and time limits to [`super::Retry`].
 pub fn builder(url: &str, options: &Options) -> Result<ClientBuilder> {

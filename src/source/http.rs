@@ -1,183 +1,226 @@
 //! Files and directory pages on a web server.
 
-use std::error::Error as _;
 use std::ops::Range;
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt};
 use percent_encoding::percent_decode_str;
-use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Client, Method, Response, StatusCode};
+use reqwest::header::{self, HeaderMap};
+use reqwest::{Method, Response, StatusCode};
 use url::Url;
+use xxhash_rust::xxh3::xxh3_64;
 
+use super::client::bare_tag;
 use super::locate::{redact, stat_all};
-use super::{Body, Object, Options, Source, index_page};
-use crate::base::{Error, Kind, Result};
+use super::pattern::Scope;
+use super::web::{self, Web};
+use super::{Body, Object, Options, Retry, Source, index_page};
+use crate::base::stats::{self, warn_once};
+use crate::base::{Context, Error, Kind, Result};
 
-const MOST_REDIRECTS: usize = 10;
 /// Deeper than any dataset; a server that links a folder to itself goes on for ever.
 const DEEPEST_FOLDER: usize = 32;
+/// Room for a million links. More than that is a data file, or has no end.
+const LARGEST_PAGE: usize = 256 << 20;
+const PAGES_AT_ONCE: usize = 16;
 
 pub struct Http {
-    client: Client,
+    web: Web,
+    retry: Retry,
     /// The directory, with the login and query that the user gave.
     base: Url,
-    headers: HeaderMap,
+    /// The file that the user named, and its address as written: a signature may cover that.
+    named: Option<(String, Url)>,
+    refuses_head: AtomicBool,
+}
+
+pub fn parse(text: &str) -> Result<Url> {
+    Url::parse(text)
+        .map_err(|error| Error::invalid(format!("{}: not a URL: {error}", redact(text))))
+}
+
+/// `base`, which is a directory, with `key` below it.
+pub fn below(base: &Url, key: &str) -> Url {
+    let mut url = base.clone();
+    if let Ok(mut path) = url.path_segments_mut() {
+        path.pop_if_empty().extend(key.split('/'));
+    }
+    url
 }
 
 impl Http {
     /// The directory that `text` names or lies in, and the file if it names one.
-    pub fn open(text: &str, options: &Options) -> Result<(Self, Option<String>)> {
-        let mut base = Url::parse(text)
-            .map_err(|error| Error::invalid(format!("{}: not a URL: {error}", redact(text))))?;
-        let (directory, name) = base.path().rsplit_once('/').unwrap_or_default();
+    pub fn open(text: &str, options: &Options, retry: &Retry) -> Result<(Self, Option<String>)> {
+        let url = parse(text)?;
+        let (directory, name) = url.path().rsplit_once('/').unwrap_or_default();
         let file = percent_decode_str(name).decode_utf8_lossy().into_owned();
+        let file = Some(file).filter(|file| !file.is_empty());
+        let mut base = url.clone();
         base.set_path(&format!("{directory}/"));
-        let client = Client::builder()
-            .user_agent(concat!("recordfs/", env!("CARGO_PKG_VERSION")))
-            .redirect(reqwest::redirect::Policy::none())
-            .connect_timeout(Duration::from_secs(5))
-            .read_timeout(Duration::from_secs(30));
-        // Loading the system's certificates would double the time to the first batch.
-        let client = if base.scheme() == "http" { client.tls_certs_only([]) } else { client };
-        let client = client.build().map_err(|error| Error::failed(error.without_url()))?;
-        let http = Self { client, base, headers: options.header_map()? };
-        Ok((http, Some(file).filter(|file| !file.is_empty())))
+        let web = Web::new(&base, options.header_map()?, options);
+        let named = file.clone().map(|file| (file, url));
+        Ok((Self { web, retry: retry.clone(), base, named, refuses_head: false.into() }, file))
     }
 
     fn address(&self, key: &str) -> Url {
-        let mut url = self.base.clone();
-        if let Ok(mut path) = url.path_segments_mut() {
-            path.pop_if_empty().extend(key.split('/'));
+        match &self.named {
+            Some((file, url)) if file == key => url.clone(),
+            _ => below(&self.base, key),
         }
-        url
     }
 
-    /// Follows redirects by hand, so that the user's headers stay with the user's host.
-    async fn send(&self, method: Method, key: &str, range: Option<Range<u64>>) -> Result<Response> {
-        let mut url = self.address(key);
-        for _ in 0..=MOST_REDIRECTS {
-            let mut request = self.client.request(method.clone(), url.clone());
-            if url.origin() == self.base.origin() {
-                request = request.headers(self.headers.clone());
-            }
-            if let Some(Range { start, end }) = range {
-                request = request.header(header::RANGE, format!("bytes={start}-{}", end - 1));
-            }
-            let request = request.header(header::ACCEPT_ENCODING, "identity");
-            let response = request.send().await.map_err(|error| broken(error).at(self.url(key)))?;
-            let target = text(&response, header::LOCATION).and_then(|to| url.join(to).ok());
-            match target {
-                Some(target) if response.status().is_redirection() => url = target,
-                _ if response.status().is_success() => return Ok(response),
-                _ => return Err(refused(&response).at(self.url(key))),
-            }
+    fn version(&self, headers: &HeaderMap, size: u64) -> String {
+        let text = |name| headers.get(name)?.to_str().ok();
+        if let Some(tag) = text(header::ETAG) {
+            return bare_tag(tag).to_owned();
         }
-        Err(Error::failed("the server redirects in a loop").at(self.url(key)))
+        let modified = text(header::LAST_MODIFIED).unwrap_or_default();
+        match self.base.query() {
+            // The query may choose the content, and is no part of the name in the cache.
+            Some(query) => format!("{size}-{modified}-{:x}", xxh3_64(query.as_bytes())),
+            None => format!("{size}-{modified}"),
+        }
     }
-}
 
-fn text(response: &Response, name: HeaderName) -> Option<&str> {
-    response.headers().get(name).map(HeaderValue::to_str)?.ok()
-}
+    /// The object that an answer is about, if it shows the size.
+    fn identify(&self, key: &str, response: &Response) -> Result<Option<Object>> {
+        if response.url().path().ends_with('/') {
+            return Err(Error::failed("this is a directory; end its URL with /"));
+        }
+        self.web.observe(key, response);
+        Ok(web::size(response, key).map(|size| self.object(key, response.headers(), size)))
+    }
 
-/// The first byte of a partial answer, and the size of the whole object.
-fn content_range(response: &Response) -> Option<(u64, u64)> {
-    let (span, size) =
-        text(response, header::CONTENT_RANGE)?.strip_prefix("bytes ")?.split_once('/')?;
-    Some((span.split_once('-')?.0.parse().ok()?, size.parse().ok()?))
-}
+    fn object(&self, key: &str, headers: &HeaderMap, size: u64) -> Object {
+        Object { key: key.to_owned(), size, version: self.version(headers, size) }
+    }
 
-/// The size and version of the object that an answer is from.
-fn identify(response: &Response) -> Option<(u64, String)> {
-    let size = match response.status() {
-        StatusCode::PARTIAL_CONTENT => content_range(response)?.1,
-        _ => text(response, header::CONTENT_LENGTH)?.parse().ok()?,
-    };
-    let version = match text(response, header::ETAG) {
-        Some(tag) => tag.trim_start_matches("W/").trim_matches('"').to_owned(),
-        None => format!("{size}-{}", text(response, header::LAST_MODIFIED).unwrap_or_default()),
-    };
-    Some((size, version))
-}
+    /// Asks with HEAD, and failing that for the first byte: an address that is signed for GET
+    /// refuses anything else.
+    async fn ask_size(&self, key: &str) -> Result<Option<Object>> {
+        let url = self.address(key);
+        let mut is_refused = false;
+        if !self.refuses_head.load(Relaxed) {
+            match self.web.send(Method::HEAD, &url, None).await {
+                Ok(response) => match self.identify(key, &response)? {
+                    // Some frameworks give every HEAD the length of its own empty body.
+                    Some(object) if object.size > 0 => return Ok(Some(object)),
+                    _ => {}
+                },
+                Err(error) if matches!(error.kind(), Kind::Denied | Kind::Failed) => {
+                    is_refused = true
+                }
+                Err(error) => return Err(error),
+            }
+            stats::REQUESTS.add(1);
+        }
+        let mut response = match self.web.send(Method::GET, &url, Some(&(0..1))).await {
+            // An empty file has no first byte.
+            Err(error) if error.kind() == Kind::Stale => {
+                self.web.send(Method::GET, &url, None).await?
+            }
+            response => response?,
+        };
+        let is_marked = response.headers().contains_key(header::CONTENT_RANGE);
+        if !is_marked && web::size(&response, key) == Some(1) {
+            // That may be the byte that was asked for, and not the whole.
+            response = self.web.send(Method::GET, &url, None).await?;
+        }
+        self.refuses_head.fetch_or(is_refused, Relaxed);
+        self.identify(key, &response)
+    }
 
-fn broken(error: reqwest::Error) -> Error {
-    let kind = if error.is_connect() { Kind::Unreachable } else { Kind::Transient(None) };
-    let error = error.without_url();
-    let cause = std::iter::successors(error.source(), |&cause| cause.source()).last();
-    Error::new(kind, cause.map_or_else(|| error.to_string(), ToString::to_string))
-}
+    /// Finds a size that the server does not tell, by reading to the end.
+    async fn measure(&self, key: &str) -> Result<Object> {
+        let response = self.web.send(Method::GET, &self.address(key), None).await?;
+        let headers = response.headers().clone();
+        let add = async |size, piece: bytes::Bytes| Ok(size + piece.len() as u64);
+        let size = web::content(response, key)?.try_fold(0, add).await?;
+        stats::BYTES_FETCHED.add(size);
+        Ok(self.object(key, &headers, size))
+    }
 
-fn refused(response: &Response) -> Error {
-    let status = response.status();
-    let pause = text(response, header::RETRY_AFTER).and_then(|seconds| seconds.parse().ok());
-    let (kind, advice) = match status.as_u16() {
-        401 | 403 => (Kind::Denied, "; give a credential with --header"),
-        404 | 410 => (Kind::NotFound, "; check the address"),
-        408 | 429 | 500 | 502..=504 => (Kind::Transient(pause.map(Duration::from_secs)), ""),
-        416 => (Kind::Stale, ""),
-        _ => (Kind::Failed, ""),
-    };
-    Error::new(kind, format!("the server answered {status}{advice}"))
+    /// The keys of the files and folders in `folder`.
+    async fn children(&self, folder: String) -> Result<Vec<String>> {
+        if folder.matches('/').count() > DEEPEST_FOLDER {
+            return Err(Error::failed("the folders nest without end").at(self.url(&folder)));
+        }
+        let fetch = || async {
+            let response = self.web.send(Method::GET, &self.address(&folder), None).await?;
+            if response.status() != StatusCode::OK {
+                return Err(Error::transient("the server sent only a part of the page"));
+            }
+            let (page, mut html) = (response.url().clone(), Vec::new());
+            let mut body = web::content(response, "")?;
+            while let Some(piece) = body.try_next().await? {
+                html.extend_from_slice(&piece);
+                if html.len() > LARGEST_PAGE {
+                    return Err(Error::failed(
+                        "this is no directory page; name a file or a pattern",
+                    ));
+                }
+            }
+            Ok(index_page::children(&page, &String::from_utf8_lossy(&html)))
+        };
+        let names = self.retry.run(|| async { fetch().await.at(self.url(&folder)) }).await?;
+        Ok(names.iter().map(|name| format!("{folder}{name}")).collect())
+    }
 }
 
 #[async_trait]
 impl Source for Http {
     fn url(&self, key: &str) -> String {
-        redact(self.address(key).as_str())
+        redact(below(&self.base, key).as_str())
     }
 
     async fn list(&self) -> Result<Vec<Object>> {
+        self.find(&Scope::default()).await
+    }
+
+    async fn find(&self, scope: &Scope) -> Result<Vec<Object>> {
         let (mut folders, mut keys) = (vec![String::new()], Vec::new());
-        while let Some(folder) = folders.pop() {
-            if folder.matches('/').count() > DEEPEST_FOLDER {
-                return Err(Error::failed("the folders nest without end").at(self.url(&folder)));
-            }
-            let response = self.send(Method::GET, &folder, None).await?;
-            let page = response.url().clone();
-            let html =
-                response.text().await.map_err(|error| broken(error).at(self.url(&folder)))?;
-            for name in index_page::children(&page, &html) {
-                let list = if name.ends_with('/') { &mut folders } else { &mut keys };
-                list.push(format!("{folder}{name}"));
+        while !folders.is_empty() {
+            // Depth first, so that folders that nest without end are found out before they multiply.
+            let next = folders.split_off(folders.len().saturating_sub(PAGES_AT_ONCE));
+            let pages =
+                futures::future::try_join_all(next.into_iter().map(|folder| self.children(folder)));
+            for key in pages.await?.into_iter().flatten() {
+                match key.ends_with('/') {
+                    true if scope.enters(&key) => folders.push(key),
+                    false if scope.takes(&key) => keys.push(key),
+                    _ => {}
+                }
             }
         }
         stat_all(self, keys).await
     }
 
     async fn stat(&self, key: &str) -> Result<Object> {
-        let response = self.send(Method::HEAD, key, None).await?;
-        if response.url().path().ends_with('/') {
-            return Err(Error::failed("this is a directory; end its URL with /").at(self.url(key)));
+        let url = self.url(key);
+        if let Some(object) = self.retry.run(|| async { self.ask_size(key).await.at(&url) }).await?
+        {
+            return Ok(object);
         }
-        let (size, version) = identify(&response)
-            .ok_or_else(|| Error::failed("the server gives no size").at(self.url(key)))?;
-        Ok(Object { key: key.to_owned(), size, version })
+        warn_once!(
+            "{url}: the server does not tell its size, so each mount downloads such files to \
+             measure them; turn off compression there, or use stream+{url}"
+        );
+        self.retry.run_long(|| async { self.measure(key).await.at(&url) }).await
     }
 
     async fn read(&self, object: &Object, range: Range<u64>) -> Result<Body> {
-        let url = self.url(&object.key);
-        let response = match self.send(Method::GET, &object.key, Some(range.clone())).await {
-            Err(error) if matches!(error.kind(), Kind::NotFound | Kind::Stale) => {
-                return Err(Error::changed(&url));
-            }
-            response => response?,
-        };
-        if identify(&response) != Some((object.size, object.version.clone())) {
-            return Err(Error::changed(&url));
+        let (address, url) = (self.address(&object.key), self.url(&object.key));
+        let is_same =
+            |response: &Response| self.version(response.headers(), object.size) == object.version;
+        match self.web.read(&address, object, &range, is_same).await {
+            Ok(body) => Ok(body.map_err(move |error| web::named(error, &url)).boxed()),
+            Err(error) => Err(web::named(error, &url)),
         }
-        let first = content_range(&response).map_or(0, |(first, _)| first);
-        let Some(mut unwanted) = range.start.checked_sub(first) else {
-            return Err(Error::transient("the server answered with another range").at(url));
-        };
-        let pieces = response.bytes_stream().map_err(move |error| broken(error).at(&url));
-        let pieces = pieces.map_ok(move |mut piece| {
-            let skipped = unwanted.min(piece.len() as u64);
-            unwanted -= skipped;
-            piece.split_off(skipped as usize)
-        });
-        Ok(pieces.boxed())
+    }
+
+    fn serves_ranges(&self, key: &str) -> bool {
+        self.web.serves_ranges(key)
     }
 
     fn prefers_manifest(&self) -> bool {

@@ -10,6 +10,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures::StreamExt;
 
+use super::pattern::Scope;
 use super::{Body, Object, Source};
 use crate::base::task::blocking;
 use crate::base::{Context, Error, Result};
@@ -38,6 +39,7 @@ fn object(key: String, metadata: &Metadata) -> Object {
 fn walk(
     directory: &Path,
     prefix: &str,
+    scope: &Scope,
     above: &mut Vec<(u64, u64)>,
     found: &mut Vec<Object>,
 ) -> Result<()> {
@@ -45,16 +47,20 @@ fn walk(
         let entry = entry.at(directory.display())?;
         let (path, name) = (entry.path(), entry.file_name());
         let key = format!("{prefix}{}", name.to_string_lossy());
+        let (is_taken, is_entered) = (scope.takes(&key), scope.enters(&format!("{key}/")));
+        if !is_taken && !is_entered {
+            continue;
+        }
         let outcome = fs::metadata(&path).at(path.display()).and_then(|metadata| {
             if name.to_str().is_none() {
                 return Err(Error::failed("the name is not UTF-8; rename it").at(path.display()));
             }
             let identity = (metadata.dev(), metadata.ino());
-            if metadata.is_file() {
+            if metadata.is_file() && is_taken {
                 found.push(object(key.clone(), &metadata));
-            } else if metadata.is_dir() && !above.contains(&identity) {
+            } else if metadata.is_dir() && is_entered && !above.contains(&identity) {
                 above.push(identity);
-                let listed = walk(&path, &format!("{key}/"), above, found);
+                let listed = walk(&path, &format!("{key}/"), scope, above, found);
                 above.pop();
                 listed?;
             }
@@ -76,10 +82,14 @@ impl Source for Local {
     }
 
     async fn list(&self) -> Result<Vec<Object>> {
-        let root = self.root.clone();
+        self.find(&Scope::default()).await
+    }
+
+    async fn find(&self, scope: &Scope) -> Result<Vec<Object>> {
+        let (root, scope) = (self.root.clone(), scope.clone());
         blocking(move || {
             let (top, mut found) = (fs::metadata(&root).at(root.display())?, Vec::new());
-            walk(&root, "", &mut vec![(top.dev(), top.ino())], &mut found)?;
+            walk(&root, "", &scope, &mut vec![(top.dev(), top.ino())], &mut found)?;
             Ok(found)
         })
         .await

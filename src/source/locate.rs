@@ -4,74 +4,121 @@ use std::path::Path;
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
+use percent_encoding::percent_decode_str;
+use serde::{Deserialize, Serialize};
 
 use super::http::Http;
+use super::hub::{Address, Hub};
 use super::local::Local;
+use super::pattern::{self, Pattern};
 use super::retry::Retrying;
-use super::{Object, Options, Source};
-use crate::base::{Context, Error, Result};
+use super::{Object, Options, Retry, Source};
+use crate::base::{Context, Error, Kind, Result};
 
 /// Sizes are asked one request an object, so many go at once.
 const STATS_AT_ONCE: usize = 64;
 
 pub struct Location {
     pub source: Arc<dyn Source>,
-    selection: Selection,
+    pub selection: Selection,
+    /// The commit that a repository is pinned to.
+    pub commit: Option<String>,
 }
 
-enum Selection {
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Selection {
     All,
     File(String),
+    Pattern(String),
+}
+
+type Found = (Arc<dyn Source>, Selection);
+
+fn local(text: &str) -> Result<Found> {
+    let name = text.strip_prefix("file://").unwrap_or(text);
+    let path = Path::new(name);
+    let (directory, selection) = match (path.metadata(), pattern::split(name)) {
+        (Ok(found), _) if found.is_dir() => (path, Selection::All),
+        (Err(_), Some((folder, rest))) => (Path::new(folder), Selection::Pattern(rest.to_owned())),
+        (found, _) => {
+            found.at(text)?;
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            (path.parent().unwrap_or(path), Selection::File(name.into_owned()))
+        }
+    };
+    let directory = if directory == Path::new("") { Path::new(".") } else { directory };
+    Ok((Arc::new(Local::new(directory)?), selection))
+}
+
+/// In a URL `?` begins the query, and `%2A` is a star that is only a star.
+fn web(text: &str, options: &Options, retry: &Retry) -> Result<Found> {
+    let (address, query) = text.split_at(text.find(['?', '#']).unwrap_or(text.len()));
+    let path_start = address.match_indices('/').nth(2).map_or(address.len(), |(at, _)| at);
+    let (host, path) = address.split_at(path_start);
+    let Some((folder, rest)) = pattern::split(path) else {
+        let (http, file) = Http::open(text, options, retry)?;
+        return Ok((Arc::new(http), file.map_or(Selection::All, Selection::File)));
+    };
+    let (http, _) = Http::open(&format!("{host}{folder}{query}"), options, retry)?;
+    Ok((Arc::new(http), Selection::Pattern(percent_decode_str(rest).decode_utf8_lossy().into())))
+}
+
+/// The folder and the selection that `path` means below `top`, where only asking tells a file from
+/// a folder.
+async fn divide(top: &dyn Source, path: &str) -> Result<(String, Selection)> {
+    let pattern = pattern::split(path);
+    // Names with brackets are common enough to be looked for first, and names with stars are not.
+    let may_be_file = pattern.is_none() || !path.contains('*');
+    if may_be_file && !path.is_empty() && !path.ends_with('/') {
+        match top.stat(path).await {
+            Ok(_) => {
+                let (folder, name) = path.split_at(path.rfind('/').map_or(0, |at| at + 1));
+                return Ok((folder.to_owned(), Selection::File(name.to_owned())));
+            }
+            // An answer to HEAD has no room for a reason. The listing will give one.
+            Err(error) if matches!(error.kind(), Kind::NotFound | Kind::Denied | Kind::Failed) => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(match (pattern, path.trim_end_matches('/')) {
+        (Some((folder, rest)), _) => (folder.to_owned(), Selection::Pattern(rest.to_owned())),
+        (None, "") => (String::new(), Selection::All),
+        (None, folder) => (format!("{folder}/"), Selection::All),
+    })
 }
 
 impl Location {
     pub async fn open(text: &str, options: &Options) -> Result<Self> {
-        let retry = super::Retry::new(&redact(text), options.timeout);
-        let (source, file): (Arc<dyn Source>, _) = match scheme(text) {
-            Some("http" | "https") => {
-                let (http, file) = Http::open(text, options)?;
-                (Retrying::wrap(Arc::new(http), retry), file)
-            }
+        if is_local(text) {
+            return local(text).map(|(source, selection)| Self { source, selection, commit: None });
+        }
+        options.require_online(&redact(text))?;
+        let (retry, mut commit) = (Retry::new(&redact(text), options.timeout), None);
+        let (source, selection): Found = match scheme(text).unwrap_or_default() {
+            "http" | "https" => web(text, options, &retry)?,
             #[cfg(feature = "cloud")]
-            Some("s3" | "gs" | "az") => {
+            "s3" | "gs" | "az" => {
                 let (bucket, path) = super::cloud::Bucket::open(text, options, &retry).await?;
-                let (folder, file) = match path.is_empty() || path.ends_with('/') {
-                    true => (path.to_owned(), None),
-                    false if bucket.stat(path).await.is_err() => (format!("{path}/"), None),
-                    false => {
-                        let (folder, file) = path.split_at(path.rfind('/').map_or(0, |at| at + 1));
-                        (folder.to_owned(), Some(file.to_owned()))
-                    }
-                };
-                (Retrying::wrap(Arc::new(bucket.below(&folder)), retry), file)
+                let (folder, selection) = divide(&bucket, path).await?;
+                (Arc::new(bucket.below(&folder)), selection)
             }
-            None | Some("file") => {
-                let path = local_path(text);
-                if path.metadata().at(text)?.is_dir() {
-                    (Arc::new(Local::new(path)?), None)
-                } else {
-                    let parent = path.parent().filter(|parent| *parent != Path::new(""));
-                    let name = path.file_name().map(|name| name.to_string_lossy().into_owned());
-                    (Arc::new(Local::new(parent.unwrap_or(Path::new(".")))?), name)
-                }
+            "hf" => {
+                let address = Address::parse(text)?;
+                let hub = Hub::open(&address, options, &retry).await?;
+                let (folder, selection) = divide(&hub, address.path).await?;
+                commit = Some(hub.commit().to_owned());
+                (Arc::new(hub.below(&folder)), selection)
             }
             #[cfg(feature = "yandex")]
-            Some("yc") => {
-                let dataset = super::yandex::open(text, options).await?;
-                (Retrying::wrap(dataset, retry), None)
-            }
-            Some(other) => {
-                return Err(Error::invalid(format!(
-                    "{other}:// is not a kind of source; use a local path or http(s)://"
-                )));
-            }
+            "yc" => (super::yandex::open(text, options).await?, Selection::All),
+            other => return Err(unknown(other)),
         };
-        Ok(Self { source, selection: file.map_or(Selection::All, Selection::File) })
+        Ok(Self { source: Retrying::wrap(source, retry), selection, commit })
     }
 
     /// The whole of a source.
     pub fn directory(source: Arc<dyn Source>) -> Self {
-        Self { source, selection: Selection::All }
+        Self { source, selection: Selection::All, commit: None }
     }
 
     /// What the user named, with no secret in it.
@@ -79,6 +126,7 @@ impl Location {
         match &self.selection {
             Selection::All => self.source.url(""),
             Selection::File(key) => self.source.url(key),
+            Selection::Pattern(pattern) => format!("{}{pattern}", self.source.url("")),
         }
     }
 
@@ -92,16 +140,41 @@ impl Location {
     pub fn file(&self) -> Option<&str> {
         match &self.selection {
             Selection::File(key) => Some(key),
-            Selection::All => None,
+            _ => None,
+        }
+    }
+
+    /// The pattern that the user gave, if any.
+    pub fn pattern(&self) -> Result<Option<Pattern>> {
+        match &self.selection {
+            Selection::Pattern(pattern) => Pattern::new(pattern).map(Some).at(self.url()),
+            _ => Ok(None),
         }
     }
 
     pub async fn list(&self) -> Result<Vec<Object>> {
-        match &self.selection {
-            Selection::All => self.source.list().await,
-            Selection::File(key) => Ok(vec![self.source.stat(key).await?]),
+        match (self.pattern()?, self.file()) {
+            (Some(Pattern::Names(keys)), _) => stat_all(&*self.source, keys).await,
+            (Some(Pattern::Glob(scope)), _) => match self.source.find(&scope).await? {
+                found if found.is_empty() => {
+                    Err(Error::not_found("no file matches").at(self.url()))
+                }
+                found => Ok(found),
+            },
+            (None, Some(key)) => Ok(vec![self.source.stat(key).await?]),
+            (None, None) => self.source.list().await,
         }
     }
+}
+
+fn unknown(scheme: &str) -> Error {
+    Error::invalid(match scheme {
+        "s3" | "gs" | "az" | "yc" => format!("this recordfs was built without {scheme}://"),
+        _ => format!(
+            "{scheme}:// is not a kind of source; use a local path, http(s)://, s3://, gs://, \
+             az://, hf:// or yc://"
+        ),
+    })
 }
 
 /// The current version of each of `keys`.
@@ -115,14 +188,21 @@ pub async fn stat_all(source: &dyn Source, keys: Vec<String>) -> Result<Vec<Obje
 
 /// A directory that need not exist yet, such as the one that `--index` names.
 pub async fn open_directory(text: &str, options: &Options) -> Result<Arc<dyn Source>> {
-    match scheme(text) {
-        None | Some("file") => Ok(Arc::new(Local::new(local_path(text))?)),
-        _ => Ok(Location::open(&format!("{}/", text.trim_end_matches('/')), options).await?.source),
+    if is_local(text) {
+        return Ok(Arc::new(Local::new(Path::new(text.strip_prefix("file://").unwrap_or(text)))?));
+    }
+    let query = text.find('?').filter(|_| text.starts_with("http"));
+    let (path, query) = text.split_at(query.unwrap_or(text.len()));
+    let location =
+        Location::open(&format!("{}/{query}", path.trim_end_matches('/')), options).await?;
+    match location.is_directory() {
+        true => Ok(location.source),
+        false => Err(Error::invalid("must name one directory, not a pattern").at(location.url())),
     }
 }
 
-fn local_path(text: &str) -> &Path {
-    Path::new(text.strip_prefix("file://").unwrap_or(text))
+pub fn is_local(text: &str) -> bool {
+    matches!(scheme(text), None | Some("file"))
 }
 
 fn scheme(text: &str) -> Option<&str> {

@@ -5,13 +5,17 @@ pub mod client;
 #[cfg(feature = "cloud")]
 pub mod cloud;
 mod http;
+pub mod hub;
 mod index_page;
 mod local;
 mod locate;
 pub mod manifest;
+pub mod once;
 mod options;
 pub mod pattern;
 mod retry;
+pub mod split;
+mod web;
 #[cfg(feature = "yandex")]
 pub mod yandex;
 
@@ -26,7 +30,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::{Error, Kind, Result};
 pub use local::LocalFile;
-pub use locate::{Location, open_directory, redact};
+pub use locate::{Location, Selection, is_local, open_directory, redact};
 pub use options::Options;
 use pattern::Scope;
 pub use retry::Retry;
@@ -81,6 +85,11 @@ pub trait Source: Send + Sync {
     /// better read once, from its beginning.
     fn serves_ranges(&self, _key: &str) -> bool {
         true
+    }
+
+    /// Whether it only stands in for a source that is out of reach.
+    fn is_absent(&self) -> bool {
+        false
     }
 
     /// Whether `list` only scrapes a page, so that a published manifest is the better listing.

@@ -1,15 +1,190 @@
-//! A response that can be read only once.
+//! A response that can be read only once. It is drained into a spool, which readers follow.
 
+mod drain;
+mod feed;
+
+use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Dataset, Options};
+use async_trait::async_trait;
+use bytes::Bytes;
+use tokio_util::task::AbortOnDropHandle;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{Dataset, Extent, Feed, Options, Progress};
+use crate::base::task::blocking;
 use crate::base::{Error, Result};
 use crate::cache::Cache;
+use crate::cache::spool::Spool;
+use crate::order::{Order, Shuffle};
+use crate::source::{once, redact};
+
+struct Stream {
+    spool: Arc<Spool>,
+    fingerprint: u64,
+    drain: Option<AbortOnDropHandle<()>>,
+}
 
 pub async fn open(
-    _sources: &[String],
-    _options: &Options,
-    _cache: &Arc<Cache>,
+    sources: &[String],
+    options: &Options,
+    cache: &Arc<Cache>,
 ) -> Result<Arc<dyn Dataset>> {
-    Err(Error::failed("not implemented"))
+    let (flags, reading) = (&options.source, &options.reading);
+    let given = [
+        ("--split", flags.split.is_some()),
+        ("--config", flags.hub_config.is_some()),
+        ("--manifest", options.manifest.is_some()),
+    ];
+    if let Some((flag, _)) = given.iter().find(|(_, is_given)| *is_given) {
+        return Err(Error::invalid(format!("{flag} chooses among files, and a stream has none")));
+    }
+    let url = sources.iter().map(|text| redact(text)).collect::<Vec<_>>().join(" ");
+    // A stream's query chooses its records, so here it is part of the name.
+    let identity = format!("{:x} {}", reading.id(), sources.join("\n"));
+    let fingerprint = xxh3_64(identity.as_bytes());
+    // The name of a pipe says nothing of what comes through it this time.
+    let is_pipe = sources.iter().any(|text| text.starts_with("stream+file:"));
+    if flags.offline || !(flags.refresh || is_pipe) {
+        let (cache, url, identity) = (cache.clone(), url.clone(), identity.clone());
+        if let Some(spool) = blocking(move || Ok(Spool::cached(&cache, &url, &identity))).await? {
+            return Ok(Arc::new(Stream { spool, fingerprint, drain: None }));
+        }
+    }
+    flags.require_online(&url)?;
+    let (first, spool) =
+        (once::open(&sources[0], flags).await?, Spool::new(cache, &url, &identity));
+    let drain = drain::run(spool.clone(), first, sources.to_vec(), reading.clone(), flags.clone());
+    Ok(Arc::new(Stream {
+        spool,
+        fingerprint,
+        drain: Some(AbortOnDropHandle::new(tokio::spawn(drain))),
+    }))
+}
+
+/// How many records have numbers below `end`. A break before that is an error.
+async fn count_below(spool: &Spool, end: u64) -> Result<u64> {
+    let counted = spool.until(|state| match state.totals().records {
+        records if records >= end => Some(Ok(end)),
+        records => Some(state.end.clone()?.map(|()| records)),
+    });
+    counted.await?
+}
+
+/// Where a record that has arrived begins, or where the next one will. This blocks.
+fn offset(spool: &Spool, number: u64) -> Result<u64> {
+    let totals = spool.state().totals();
+    if number < totals.records { spool.record(number, &mut Vec::new()) } else { Ok(totals.bytes) }
+}
+
+#[async_trait]
+impl Dataset for Stream {
+    fn info(&self) -> Bytes {
+        let Progress { bytes, records, .. } = self.progress();
+        let state = match self.spool.state().end {
+            None => "arriving",
+            Some(Ok(())) => "whole",
+            Some(Err(_)) => "broken",
+        };
+        let info = serde_json::json!({
+            "recordfs_info": 1,
+            "source": self.spool.url,
+            "format": "jsonl",
+            "fingerprint": format!("{:016x}", self.fingerprint),
+            "records": records,
+            "bytes": bytes,
+            "stream": state,
+            "shards": [],
+        });
+        format!("{info:#}\n").into()
+    }
+
+    fn progress(&self) -> Progress {
+        let state = self.spool.state();
+        let (totals, is_whole) = (state.totals(), matches!(state.end, Some(Ok(()))));
+        Progress {
+            shards: 1,
+            bytes: totals.bytes,
+            indexed_bytes: totals.bytes,
+            records: is_whole.then_some(totals.records),
+            skipped_records: state.skipped,
+        }
+    }
+
+    fn fingerprint(&self) -> u64 {
+        self.fingerprint
+    }
+
+    async fn count_below(&self, end: u64) -> Result<u64> {
+        count_below(&self.spool, end).await
+    }
+
+    async fn record(&self, number: u64) -> Result<Option<Bytes>> {
+        if self.count_below(number.saturating_add(1)).await? <= number {
+            return Ok(None);
+        }
+        let (spool, mut record) = (self.spool.clone(), Vec::new());
+        spool.skip_to(number);
+        blocking(move || spool.record(number, &mut record).map(|_| Some(record.into()))).await
+    }
+
+    async fn extent(self: Arc<Self>, records: Range<u64>) -> Result<Arc<dyn Extent>> {
+        let spool = self.spool.clone();
+        spool.skip_to(records.start);
+        let measure = move || {
+            let bytes = offset(&spool, records.start)?..offset(&spool, records.end)?;
+            Ok(Arc::new(Run { spool, first: records.start, bytes }) as _)
+        };
+        blocking(measure).await
+    }
+
+    fn feed(self: Arc<Self>, order: Order, ids: bool) -> Result<Arc<dyn Feed>> {
+        if order.shuffle == Shuffle::Server {
+            return Err(Error::invalid(
+                "shuffle: `server` is the order of a data server; a stream takes window, global or none",
+            ));
+        }
+        Ok(Arc::new(feed::StreamFeed::new(self.spool.clone(), order, ids)))
+    }
+
+    async fn close(&self) {
+        self.drain.iter().for_each(AbortOnDropHandle::abort);
+        let spool = self.spool.clone();
+        let close = move || {
+            spool.close();
+            Ok(())
+        };
+        blocking(close).await.ok();
+    }
+}
+
+/// A mount that fails after this dataset was opened never closes it.
+impl Drop for Stream {
+    fn drop(&mut self) {
+        self.spool.close();
+    }
+}
+
+struct Run {
+    spool: Arc<Spool>,
+    first: u64,
+    bytes: Range<u64>,
+}
+
+#[async_trait]
+impl Extent for Run {
+    fn size(&self) -> u64 {
+        self.bytes.end - self.bytes.start
+    }
+
+    async fn read(&self, range: Range<u64>) -> Result<Bytes> {
+        let (spool, origin) = (self.spool.clone(), self.bytes.start);
+        blocking(move || Ok(spool.bytes(origin + range.start..origin + range.end)?.into())).await
+    }
+
+    async fn offsets(&self, records: Range<u64>) -> Result<Vec<u64>> {
+        let (spool, first, origin) = (self.spool.clone(), self.first, self.bytes.start);
+        blocking(move || records.map(|nth| Ok(offset(&spool, first + nth)? - origin)).collect())
+            .await
+    }
 }

@@ -1,0 +1,62 @@
+//! What can be read only once, from its beginning: a generated response, or a pipe.
+
+use std::os::unix::fs::FileTypeExt;
+
+use futures::{StreamExt, TryStreamExt};
+use reqwest::{Method, header};
+use tokio::net::unix::pipe;
+use tokio_util::io::ReaderStream;
+
+use super::web::{self, Web};
+use super::{Body, Options, Retry, http, redact};
+use crate::base::{Context, Error, Result, stats};
+
+/// All that a pipe can hold.
+const PIPE_STEP: usize = 64 << 10;
+
+pub struct Flow {
+    pub body: Body,
+    /// Whether a break is sure to be an error. If not, it looks just like the end.
+    pub marks_its_end: bool,
+}
+
+async fn respond(text: &str, options: &Options) -> Result<Flow> {
+    let (url, name) = (http::parse(text)?, format!("stream+{}", redact(text)));
+    let web = Web::new(&url, options.header_map()?, options);
+    let retry = Retry::new(&name, options.timeout);
+    let response =
+        retry.run(|| async { web.send(Method::GET, &url, None).await.at(&name) }).await?;
+    let framing = [header::CONTENT_LENGTH, header::TRANSFER_ENCODING, header::CONTENT_ENCODING];
+    let marks_its_end = framing.iter().any(|name| response.headers().contains_key(name));
+    let timeout = options.timeout;
+    let pieces = futures::stream::try_unfold(
+        web::content(response, "").at(&name)?,
+        move |mut body| async move {
+            let silent = |_| Error::failed("the server sent nothing for as long as --timeout");
+            let piece = tokio::time::timeout(timeout, body.try_next()).await.map_err(silent)??;
+            stats::BYTES_FETCHED.add(piece.as_ref().map_or(0, |piece| piece.len() as u64));
+            Ok(piece.map(|piece| (piece, body)))
+        },
+    );
+    Ok(Flow { body: pieces.boxed(), marks_its_end })
+}
+
+async fn pipe(path: &str) -> std::io::Result<Flow> {
+    let body = if tokio::fs::metadata(path).await?.file_type().is_fifo() {
+        // This neither waits for a writer nor ties up a thread that an unmount would wait for.
+        ReaderStream::with_capacity(pipe::OpenOptions::new().open_receiver(path)?, PIPE_STEP)
+            .boxed()
+    } else {
+        ReaderStream::with_capacity(tokio::fs::File::open(path).await?, PIPE_STEP).boxed()
+    };
+    Ok(Flow { body: body.map_err(Error::from).boxed(), marks_its_end: false })
+}
+
+/// Starts what a `stream+` SOURCE names. Errors in its body name no place.
+pub async fn open(text: &str, options: &Options) -> Result<Flow> {
+    match text.trim_start_matches("stream+").split_once("://") {
+        Some(("http" | "https", _)) => respond(text.trim_start_matches("stream+"), options).await,
+        Some(("file", path)) => pipe(path).await.at(text),
+        _ => Err(Error::invalid("a stream is stream+http://, stream+https:// or stream+file://")),
+    }
+}
