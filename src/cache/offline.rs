@@ -131,7 +131,7 @@ where
                     "{error}; going on offline, with what the cache holds of its last listing"
                 );
             }
-            Ok((Location { selection, ..Location::directory(Arc::new(source)) }, listing))
+            Ok((Location::directory(Arc::new(source)).selecting(selection), listing))
         }
         Err(error) => Err(error),
     }

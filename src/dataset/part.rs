@@ -17,12 +17,14 @@ use crate::source::{Location, Object, split};
 /// A card's settings come first in it, and the largest are a few megabytes.
 const LARGEST_CARD: u64 = 16 << 20;
 
+const HUB_DATASET: &str = "hf://datasets/";
+
 /// One source, listed.
 pub struct Part {
     pub location: Location,
     pub shelf: Shelf,
     pub listing: Listing,
-    /// For a directory of a Hub dataset. A card that cannot be read matters only to `select`.
+    /// For a whole Hub dataset. A card that cannot be read matters only to `select`.
     card: Option<Result<Card>>,
 }
 
@@ -71,13 +73,9 @@ impl Part {
         let list = |location| list_origin(location, index);
         let (location, listing) = offline::open(text, "all", &options.source, cache, list).await?;
         let shelf = index.cloned().unwrap_or_else(|| shelf_beside(&location, cache));
-        let card = match text.starts_with("hf://datasets/") && location.is_directory() {
-            true if Address::parse(text)?.path.is_empty() => {
-                Some(read_card(&location, &listing, cache).await)
-            }
-            true => Some(Ok(Card::default())),
-            false => None,
-        };
+        let is_dataset = text.starts_with(HUB_DATASET) && Address::parse(text)?.path.is_empty();
+        let card =
+            if is_dataset { Some(read_card(&location, &listing, cache).await) } else { None };
         let (location, mut listing) =
             archive::look_inside(location, listing, inside, cache).await?;
         listing.files.sort_unstable_by(|a, b| a.0.cmp(&b.0));
@@ -123,7 +121,7 @@ impl Part {
         let (config, name) =
             (options.source.hub_config.as_deref(), options.source.split.as_deref());
         match (&self.card, config, name) {
-            (Some(_), None, None) if !options.reading.include.is_empty() => Ok(None),
+            (_, None, None) if !options.reading.include.is_empty() => Ok(None),
             (Some(card), ..) => {
                 let splits = card.as_ref().map_err(Error::clone)?.splits(config, paths)?;
                 split::choose(splits, name).map(Some)
@@ -132,6 +130,11 @@ impl Part {
                 Err(Error::invalid("--config is for a whole hf://datasets/OWNER/NAME"))
             }
             (None, None, Some(name)) => split::choose_by_name(paths, name).map(Some),
+            (None, None, None)
+                if self.location.is_directory() && self.location.url().starts_with(HUB_DATASET) =>
+            {
+                split::choose(split::by_name(paths.iter().copied().enumerate()), None).map(Some)
+            }
             (None, None, None) => Ok(None),
         }
     }

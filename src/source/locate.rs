@@ -23,6 +23,8 @@ pub struct Location {
     pub selection: Selection,
     /// The commit that a repository is pinned to.
     pub commit: Option<String>,
+    /// Why the path could not be tried as a file. If it is no folder either, this is the cause.
+    refusal: Option<Error>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -65,7 +67,11 @@ fn web(text: &str, options: &Options, retry: &Retry) -> Result<Found> {
 
 /// The folder and the selection that `path` means below `top`, where only asking tells a file from
 /// a folder.
-async fn divide(top: &dyn Source, path: &str) -> Result<(String, Selection)> {
+async fn divide(
+    top: &dyn Source,
+    path: &str,
+    refusal: &mut Option<Error>,
+) -> Result<(String, Selection)> {
     let pattern = pattern::split(path);
     // Names with brackets are common enough to be looked for first, and names with stars are not.
     let may_be_file = pattern.is_none() || !path.contains('*');
@@ -75,8 +81,11 @@ async fn divide(top: &dyn Source, path: &str) -> Result<(String, Selection)> {
                 let (folder, name) = path.split_at(path.rfind('/').map_or(0, |at| at + 1));
                 return Ok((folder.to_owned(), Selection::File(name.to_owned())));
             }
-            // An answer to HEAD has no room for a reason. The listing will give one.
-            Err(error) if matches!(error.kind(), Kind::NotFound | Kind::Denied | Kind::Failed) => {}
+            Err(error) if error.kind() == Kind::NotFound => {}
+            // A credential may be good for a folder and for nothing beside it.
+            Err(error) if matches!(error.kind(), Kind::Denied | Kind::Failed) => {
+                *refusal = Some(error)
+            }
             Err(error) => return Err(error),
         }
     }
@@ -90,22 +99,24 @@ async fn divide(top: &dyn Source, path: &str) -> Result<(String, Selection)> {
 impl Location {
     pub async fn open(text: &str, options: &Options) -> Result<Self> {
         if is_local(text) {
-            return local(text).map(|(source, selection)| Self { source, selection, commit: None });
+            return local(text)
+                .map(|(source, selection)| Self::directory(source).selecting(selection));
         }
         options.require_online(&redact(text))?;
-        let (retry, mut commit) = (Retry::new(&redact(text), options.timeout), None);
+        let retry = Retry::new(&redact(text), options.timeout);
+        let (mut commit, mut refusal) = (None, None);
         let (source, selection): Found = match scheme(text).unwrap_or_default() {
             "http" | "https" => web(text, options, &retry)?,
             #[cfg(feature = "cloud")]
             "s3" | "gs" | "az" => {
                 let (bucket, path) = super::cloud::Bucket::open(text, options, &retry).await?;
-                let (folder, selection) = divide(&bucket, path).await?;
+                let (folder, selection) = divide(&bucket, path, &mut refusal).await?;
                 (Arc::new(bucket.below(&folder)), selection)
             }
             "hf" => {
                 let address = Address::parse(text)?;
                 let hub = Hub::open(&address, options, &retry).await?;
-                let (folder, selection) = divide(&hub, address.path).await?;
+                let (folder, selection) = divide(&hub, address.path, &mut refusal).await?;
                 commit = Some(hub.commit().to_owned());
                 (Arc::new(hub.below(&folder)), selection)
             }
@@ -113,12 +124,16 @@ impl Location {
             "yc" => (super::yandex::open(text, options).await?, Selection::All),
             other => return Err(unknown(other)),
         };
-        Ok(Self { source: Retrying::wrap(source, retry), selection, commit })
+        Ok(Self { source: Retrying::wrap(source, retry), selection, commit, refusal })
     }
 
     /// The whole of a source.
     pub fn directory(source: Arc<dyn Source>) -> Self {
-        Self { source, selection: Selection::All, commit: None }
+        Self { source, selection: Selection::All, commit: None, refusal: None }
+    }
+
+    pub fn selecting(self, selection: Selection) -> Self {
+        Self { selection, ..self }
     }
 
     /// What the user named, with no secret in it.
@@ -162,7 +177,10 @@ impl Location {
                 found => Ok(found),
             },
             (None, Some(key)) => Ok(vec![self.source.stat(key).await?]),
-            (None, None) => self.source.list().await,
+            (None, None) => self.source.list().await.map_err(|error| match error.kind() {
+                Kind::NotFound => self.refusal.clone().unwrap_or(error),
+                _ => error,
+            }),
         }
     }
 }

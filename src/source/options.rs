@@ -24,7 +24,7 @@ pub struct Options {
     pub offline: bool,
 
     /// Fetch a stream again, although a whole copy is cached
-    #[arg(long, conflicts_with = "offline")]
+    #[arg(long)]
     pub refresh: bool,
 
     /// Also trust the certificate authorities in this PEM file

@@ -23,6 +23,8 @@ const FIRST_CONTACT: Duration = Duration::from_secs(2);
 const FIRST_ANSWER: Duration = Duration::from_secs(5);
 /// Beyond that it has this share of `--timeout`, which makes the same 5 s of the default.
 const FIRST_ANSWER_SHARE: u32 = 60;
+/// Even the last try has this long, so that the error that is reported is the server's own.
+const LAST_TRY: Duration = Duration::from_secs(1);
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 /// Short enough that a job goes on soon after an outage ends.
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
@@ -112,13 +114,18 @@ impl Retry {
     }
 
     fn stall_limit(&self, since: Instant) -> Duration {
-        self.patience().saturating_sub(since.elapsed()).clamp(FIRST_PAUSE, STALL)
+        self.patience()
+            .saturating_sub(since.elapsed())
+            .clamp(LAST_TRY.min(self.timeout).max(FIRST_PAUSE), STALL)
     }
 
     /// Pauses before the next try, or returns the error if there is to be none.
     async fn pause(&self, tries: &mut Tries, error: Error) -> Result<()> {
         let (asked, patience) = match error.kind() {
-            Kind::Transient(Some(asked)) => (Some(asked), self.timeout),
+            Kind::Transient(Some(asked)) => {
+                self.has_answered.store(true, Relaxed);
+                (Some(asked), self.timeout)
+            }
             Kind::Unreachable if !self.has_answered.load(Relaxed) => {
                 (None, self.timeout.min(FIRST_CONTACT))
             }

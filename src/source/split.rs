@@ -104,12 +104,17 @@ pub fn choose(mut splits: Splits, name: Option<&str>) -> Result<BTreeSet<usize>>
 /// a split's name.
 pub fn choose_by_name(paths: &[&str], name: &str) -> Result<BTreeSet<usize>> {
     let files = paths.iter().copied().enumerate();
-    choose(by_name(files.clone()), Some(name)).or_else(|error| {
-        let found = files.filter(|(_, path)| !name.is_empty() && has_word(path, name));
-        Some(found.map(|(at, _)| at).collect::<BTreeSet<_>>())
-            .filter(|found| !found.is_empty())
-            .ok_or(error)
-    })
+    // A folder of test data need not say so in its files' names, so nothing is `train` unless it says so.
+    let unnamed =
+        || Error::invalid(format!("--split: no file or folder below it is named `{name}`"));
+    named(files.clone()).ok_or_else(unnamed).and_then(|splits| choose(splits, Some(name))).or_else(
+        |error| {
+            let found = files.filter(|(_, path)| !name.is_empty() && has_word(path, name));
+            Some(found.map(|(at, _)| at).collect::<BTreeSet<_>>())
+                .filter(|found| !found.is_empty())
+                .ok_or(error)
+        },
+    )
 }
 
 #[cfg(test)]
@@ -131,5 +136,6 @@ mod tests {
         let sharded = ["data/test_hard-00000-of-00001.csv", "data/test-00000-of-00001.csv"];
         assert_eq!([chosen(&sharded, "test_hard"), chosen(&sharded, "test")], [[0], [1]]);
         assert_eq!(chosen(&["holdout/a.csv", "rest/a.csv"], "holdout"), [0]);
+        assert!(choose_by_name(&["a.csv"], "train").is_err());
     }
 }

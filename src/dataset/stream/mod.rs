@@ -39,6 +39,9 @@ pub async fn open(
     if let Some((flag, _)) = given.iter().find(|(_, is_given)| *is_given) {
         return Err(Error::invalid(format!("{flag} chooses among files, and a stream has none")));
     }
+    if flags.offline && flags.refresh {
+        return Err(Error::invalid("--refresh needs the network; leave out --offline"));
+    }
     let url = sources.iter().map(|text| redact(text)).collect::<Vec<_>>().join(" ");
     // A stream's query chooses its records, so here it is part of the name.
     let identity = format!("{:x} {}", reading.id(), sources.join("\n"));

@@ -27,8 +27,10 @@ pub use address::Address;
 /// More files than the windows of a mount have open. Each address is about a kilobyte.
 const REMEMBERED: NonZeroUsize = NonZeroUsize::new(16 << 10).unwrap();
 
-/// A file, and where its bytes are to be had for now.
-type Resolved = Arc<(Object, Url)>;
+const GATED: &str = "the repository is gated; accept its terms on the Hub";
+
+/// A file, as far as the Hub describes it, and where its bytes are to be had for now.
+type Resolved = Arc<(Option<Object>, Url)>;
 
 struct Repository {
     web: Web,
@@ -75,10 +77,7 @@ fn refused(response: &Response) -> Error {
     const LOG_IN: &str = "set HF_TOKEN, or run `hf auth login`";
     let error = client::refused(response.status(), response.headers());
     let (kind, message) = match (text(response, "x-error-code"), error.kind()) {
-        (Some("GatedRepo"), _) => (
-            Kind::Denied,
-            format!("the repository is gated; accept its terms on the Hub, then {LOG_IN}"),
-        ),
+        (Some("GatedRepo"), _) => (Kind::Denied, format!("{GATED}, then {LOG_IN}")),
         (Some("RepoNotFound"), _) => (
             Kind::Denied,
             format!("no such repository, or it is private; check the name, and {LOG_IN}"),
@@ -136,9 +135,11 @@ impl Repository {
             let size = text(&response, "x-linked-size").and_then(|size| size.parse().ok());
             let size = size.or_else(|| web::size(&response, &key));
             let tag = text(&response, "x-linked-etag").or_else(|| text(&response, header::ETAG));
-            let (size, tag) =
-                size.zip(tag).ok_or_else(|| Error::failed("the Hub gives no size or ETag"))?;
-            let object = Object { key: key.clone(), size, version: bare_tag(tag).to_owned() };
+            let object = size.zip(tag).map(|(size, tag)| Object {
+                key: key.clone(),
+                size,
+                version: bare_tag(tag).to_owned(),
+            });
             let resolved = Arc::new((object, url));
             this.resolved.lock().put(key, resolved.clone());
             Ok(resolved)
@@ -159,7 +160,10 @@ impl Repository {
             let (now, url) = &*resolved;
             // The commit fixes the content, unless the listing is a saved one. A mirror's ETag may
             // be of another kind than the listing's hashes, and then says nothing.
-            if now.version.len() == object.version.len() && now.version != object.version {
+            if let Some(now) = now
+                && now.version.len() == object.version.len()
+                && now.version != object.version
+            {
                 return Err(Error::new(Kind::Stale, ""));
             }
             match self.web.read(url, object, &range, |_| true).await {
@@ -250,8 +254,11 @@ impl Source for Hub {
             }));
         }
         // A gated repository lists its files to anyone, and refuses only their content.
-        if let Some(largest) = objects.iter().max_by_key(|object| object.size) {
-            self.stat(&largest.key).await?;
+        if let Some(largest) = objects.iter().max_by_key(|object| object.size)
+            && let Err(error) = self.stat(&largest.key).await
+            && error.to_string().contains(GATED)
+        {
+            return Err(error);
         }
         Ok(objects)
     }
@@ -259,7 +266,10 @@ impl Source for Hub {
     async fn stat(&self, key: &str) -> Result<Object> {
         let (repository, path) = (&self.repository, format!("{}{key}", self.folder));
         let resolve = || async { repository.resolve(&path).await.at(self.url(key)) };
-        Ok(Object { key: key.to_owned(), ..repository.retry.run(resolve).await?.0.clone() })
+        let object = repository.retry.run(resolve).await?.0.clone();
+        let object = object
+            .ok_or_else(|| Error::failed("the Hub gives no size or ETag").at(self.url(key)))?;
+        Ok(Object { key: key.to_owned(), ..object })
     }
 
     async fn read(&self, object: &Object, range: Range<u64>) -> Result<Body> {

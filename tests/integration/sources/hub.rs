@@ -1,0 +1,165 @@
+//! The Hub, against a stand-in that follows its documents.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::json;
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::*;
+
+const COMMIT: &str = "0123456789012345678901234567890123456789";
+const DATASET: &str = "hf://datasets/lab/corpus";
+
+/// Serves `data/` as the dataset `lab/corpus`, the model `lab/model` and the gated `lab/gated`.
+struct Hub {
+    hub: Origin,
+    cdn: Origin,
+    /// Addresses on the CDN that were signed with another value have expired.
+    signature: Arc<AtomicU64>,
+}
+
+fn refusal(status: u16, code: &str) -> Reply {
+    Reply::new(status, "").with("x-error-code", code)
+}
+
+fn identify(file: &Path) -> (usize, String) {
+    let content = std::fs::read(file).unwrap();
+    (content.len(), format!("{:064x}", xxh3_128(&content)))
+}
+
+fn tree(root: &Path, folder: &str, request: &Request) -> Reply {
+    let folder = format!("{folder}/");
+    let mut keys = keys_below(root);
+    keys.retain(|key| format!("/{key}").starts_with(&folder));
+    let cursor: usize = parameter(request, "cursor").map_or(0, |cursor| cursor.parse().unwrap());
+    let entries = keys.iter().skip(cursor).take(2).map(|key| {
+        let (size, oid) = identify(&root.join(key));
+        json!({"type": "file", "path": key, "size": size, "oid": COMMIT, "lfs": {"oid": oid}})
+    });
+    let folder = json!({"type": "directory", "path": "set", "size": 0, "oid": COMMIT});
+    let reply = Reply::new(200, serde_json::Value::from_iter(entries.chain([folder])).to_string());
+    match keys.len() {
+        0 => refusal(404, "EntryNotFound"),
+        len if len <= cursor + 2 => reply,
+        _ => reply.with("link", format!("<?recursive=true&cursor={}>; rel=\"next\"", cursor + 2)),
+    }
+}
+
+impl Hub {
+    fn new(sandbox: &mut Sandbox) -> Self {
+        let root = sandbox.path("data");
+        let (hub, cdn) = (Origin::new(sandbox.path("none")), Origin::new(&root));
+        let signature = Arc::new(AtomicU64::new(0));
+        let (signing, checking, storage) = (signature.clone(), signature.clone(), cdn.url(""));
+        cdn.hook(move |request, reply| {
+            let is_signed = request.query == format!("hush={}", checking.load(SeqCst));
+            if is_signed { reply } else { Reply::new(403, "") }
+        });
+        hub.hook(move |request, _| {
+            let path = request.path.replace("/api/models/", "/api/").replace("/datasets/", "/");
+            let path = path.trim_start_matches("/api").trim_start_matches("/lab/");
+            let (name, rest) = path.split_once('/').unwrap();
+            let has_token =
+                request.headers.get("authorization").is_some_and(|token| token == "Bearer hf_hush");
+            match rest.split_once(&format!("/{COMMIT}")) {
+                _ if !["corpus", "model", "gated"].contains(&name) => refusal(401, "RepoNotFound"),
+                Some(("tree", folder)) => tree(&root, folder, request),
+                Some(("resolve", _)) if name == "gated" && !has_token => refusal(401, "GatedRepo"),
+                Some(("resolve", key)) if root.join(&key[1..]).is_file() => {
+                    let ((size, oid), signature) =
+                        (identify(&root.join(&key[1..])), signing.load(SeqCst));
+                    let key = utf8_percent_encode(&key[1..], NON_ALPHANUMERIC);
+                    let reply = Reply::new(302, "")
+                        .with("location", format!("{storage}{key}?hush={signature}"));
+                    reply.with("x-linked-size", size).with("x-linked-etag", format!("\"{oid}\""))
+                }
+                Some(_) => refusal(404, "EntryNotFound"),
+                None if matches!(rest, "revision/main" | "revision/refs/pr/1") => {
+                    Reply::new(200, json!({"sha": COMMIT}).to_string())
+                }
+                None => refusal(404, "RevisionNotFound"),
+            }
+        });
+        sandbox.set("HF_ENDPOINT", &hub.url(""));
+        Self { hub, cdn, signature }
+    }
+}
+
+#[test]
+fn the_hub_conforms() {
+    let mut sandbox = Sandbox::new();
+    let _hub = Hub::new(&mut sandbox);
+    conformance::conforms(&sandbox, &format!("{DATASET}@refs/pr/1/set/"), |_| {});
+}
+
+#[test]
+fn a_file_is_resolved_once_and_again_only_when_its_address_expires() {
+    let (mut sandbox, _) = served();
+    let hub = Hub::new(&mut sandbox);
+    let resolves = || {
+        hub.hub.take_requests().iter().filter(|request| request.path.ends_with(".jsonl")).count()
+    };
+    let mount = sandbox.mount(&["hf://lab/model", "--cache-size", "1MiB"]);
+    assert_eq!(mount.json("info.json")["commit"], COMMIT);
+    mount.read("files/part-00.jsonl");
+    mount.read("files/part-01.jsonl");
+    assert_eq!(resolves(), 2);
+    hub.signature.store(1, SeqCst);
+    assert_whole_epoch(&mount, RECORDS);
+    assert_eq!(resolves(), 2);
+}
+
+#[test]
+fn a_gated_repository_needs_the_token_which_stays_with_the_hub() {
+    let (mut sandbox, _) = served();
+    let hub = Hub::new(&mut sandbox);
+    for (source, cause) in [
+        ("hf://datasets/lab/gated", "is gated"),
+        ("hf://datasets/lab/gated/part-00.jsonl", "is gated"),
+        ("hf://lab/typo", "no such repository"),
+        ("hf://lab/model@v9", "no such revision"),
+    ] {
+        assert_contains(&sandbox.fail(1, &["mount", source, "mnt"]), &[cause]);
+    }
+    write(sandbox.path("home/.cache/huggingface/token"), "hf_hush\n");
+    let mount = sandbox.mount(&["hf://datasets/lab/gated"]);
+    assert_whole_epoch(&mount, RECORDS);
+    assert_nowhere("hush", &sandbox, &mount);
+    assert!(
+        hub.cdn
+            .take_requests()
+            .iter()
+            .all(|request| !request.headers.contains_key("authorization"))
+    );
+}
+
+#[test]
+fn among_several_splits_or_configs_none_is_chosen_in_silence() {
+    let mut sandbox = Sandbox::new();
+    let _hub = Hub::new(&mut sandbox);
+    for (name, id) in [("en/train-0", 0), ("en/test-0", 1), ("fr/a", 2), ("fr/b", 3)] {
+        write(sandbox.path(format!("data/{name}.jsonl")), record(id, SIZE));
+    }
+    let call = |flags: &[&'static str]| [&["cat", DATASET, "records/all.jsonl"], flags].concat();
+    assert_contains(&sandbox.fail(2, &call(&[])), &["--split", "test, train"]);
+    assert_eq!(ids(&sandbox.run(&call(&["--split", "train"]))), [0]);
+
+    let card = "---\r\nconfigs:\r\n- config_name: en\r\n  data_dir: en\r\n- config_name: fr\r\n  data_files:\r\n  \
+                - split: train\r\n    path: [fr/a.*]\r\n  - split: hard\r\n    path: fr/b.jsonl\r\n---\r\n# Text";
+    write(sandbox.path("data/README.md"), card);
+    assert_contains(&sandbox.fail(2, &call(&[])), &["--config", "en, fr"]);
+    assert_contains(
+        &sandbox.fail(2, &call(&["--config", "fr", "--split", "test"])),
+        &["hard, train"],
+    );
+    assert_eq!(ids(&sandbox.run(&call(&["--config", "en", "--split", "test"]))), [1]);
+    for offline in [&[][..], &["--offline"]] {
+        let mount =
+            sandbox.mount(&[&[DATASET, "--config", "fr", "--split", "hard"], offline].concat());
+        assert_eq!(ids(&mount.drain("session")), [3]);
+        assert_eq!(mount.list("files/en"), ["test-0.jsonl", "train-0.jsonl"]);
+    }
+}
