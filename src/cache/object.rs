@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
@@ -23,6 +24,8 @@ pub const BLOCK: u64 = MIB;
 const MARGIN: u64 = 8 << 10;
 /// How many blocks of one read are fetched at once.
 const BLOCKS_AT_ONCE: usize = 8;
+/// Longer than most ranged reads take, and short beside the download of a whole shard.
+const LOOK_AGAIN: Duration = Duration::from_millis(200);
 
 /// The bytes that block `number` of an object of `size` holds at least. It may hold more after.
 pub fn block_span(number: u32, size: u64) -> Range<u64> {
@@ -142,14 +145,32 @@ impl CachedObject {
             return Ok(block);
         }
         stats::MISSES.add(1);
-        if self.comes_whole()
-            && let Some(block) =
-                sweep::block(&self, number).await?.or_else(|| self.cached_block(number))
-        {
-            return Ok(block);
-        }
-        let bytes = self.source.read_range(&self.object, block_span(number, self.size())).await?;
+        let span = block_span(number, self.size());
+        let bytes = match self.read_if_ranged(span.clone()).await? {
+            Some(bytes) => bytes,
+            None => {
+                match sweep::block(&self, number).await?.or_else(|| self.cached_block(number)) {
+                    Some(block) => return Ok(block),
+                    None => self.source.read_range(&self.object, span).await?,
+                }
+            }
+        };
         blocking(move || Ok((self.put(Part::Block(number), &bytes), bytes))).await
+    }
+
+    /// Fetches just `range`, unless the object comes whole. That may show only once reads are
+    /// under way, and each of those would otherwise download all that lies before its range.
+    async fn read_if_ranged(&self, range: Range<u64>) -> Result<Option<Bytes>> {
+        let found_whole = async {
+            while !self.comes_whole() {
+                tokio::time::sleep(LOOK_AGAIN).await;
+            }
+        };
+        tokio::select! {
+            biased;
+            () = found_whole => Ok(None),
+            bytes = self.source.read_range(&self.object, range) => bytes.map(Some),
+        }
     }
 
     /// The part of `range` that lies in each block.
@@ -199,10 +220,13 @@ impl CachedObject {
             found.push((!self.is_local).then(|| self.cached_piece(number, piece))??);
             Some(found)
         });
-        match (cached, self.me.upgrade()) {
-            (Some(pieces), _) => Ok(join(pieces)),
-            (None, Some(this)) if self.comes_whole() => this.read(range).await,
-            (None, _) => self.source.read_range(&self.object, range).await,
+        if let Some(pieces) = cached {
+            return Ok(join(pieces));
+        }
+        match (self.read_if_ranged(range.clone()).await?, self.me.upgrade()) {
+            (Some(bytes), _) => Ok(bytes),
+            (None, Some(this)) => this.read(range).await,
+            (None, None) => unreachable!("an object is only ever held in its Arc"),
         }
     }
 }

@@ -45,11 +45,7 @@ impl Drain {
 
     /// Takes the first lines of a flow.
     async fn take_first(&mut self, bytes: &[u8]) -> Result<()> {
-        if !format::is_plain(&bytes[..bytes.len().min(format::HEAD as usize)])? {
-            return Err(Error::failed(
-                "it is not plain JSON Lines in UTF-8; decode it first, or mount it as a file",
-            ));
-        }
+        check_head(bytes)?;
         self.take(&bytes[lines::first_start(bytes, true, bytes.len()).unwrap_or(bytes.len())..])
             .await
     }
@@ -62,7 +58,12 @@ impl Drain {
                 Some(piece) => piece,
                 None if unended.trim_ascii().is_empty() => return Ok(()),
                 None if flow.marks_its_end || is_json(&unended) => &b"\n"[..],
-                None => return Err(Error::failed("it ends within a record")),
+                None => {
+                    if is_first {
+                        check_head(&unended)?;
+                    }
+                    return Err(Error::failed("it ends within a record"));
+                }
             };
             let first_end = memchr::memchr(b'\n', piece).unwrap_or(piece.len());
             if (unended.len() + first_end) as u64 > LONGEST_RECORD + 1 {
@@ -84,6 +85,18 @@ impl Drain {
             unended.extend_from_slice(rest);
         }
     }
+}
+
+/// Looks only at the first line, since how much more has arrived is a matter of timing.
+fn check_head(bytes: &[u8]) -> Result<()> {
+    let line = &bytes[..memchr::memchr(b'\n', bytes).map_or(bytes.len(), |end| end + 1)];
+    let head = &line[..line.len().min(format::HEAD as usize)];
+    if is_json(line) || format::is_plain(head)? {
+        return Ok(());
+    }
+    Err(Error::failed(
+        "it is not plain JSON Lines in UTF-8; decode it first, or mount it as a file",
+    ))
 }
 
 fn is_json(line: &[u8]) -> bool {
