@@ -1,9 +1,12 @@
 //! An object of a source, read through the cache.
 
+mod sweep;
+
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
@@ -21,6 +24,8 @@ pub const BLOCK: u64 = MIB;
 const MARGIN: u64 = 8 << 10;
 /// How many blocks of one read are fetched at once.
 const BLOCKS_AT_ONCE: usize = 8;
+/// Longer than most ranged reads take, and short beside the download of a whole shard.
+const LOOK_AGAIN: Duration = Duration::from_millis(200);
 
 /// The bytes that block `number` of an object of `size` holds at least. It may hold more after.
 pub fn block_span(number: u32, size: u64) -> Range<u64> {
@@ -44,11 +49,13 @@ pub struct CachedObject {
     is_local: bool,
     is_introduced: AtomicBool,
     fetches: Flights<u32, (Entry, Bytes)>,
+    sweep: sweep::Sweep,
+    me: Weak<Self>,
 }
 
 impl CachedObject {
     pub fn new(source: Arc<dyn Source>, object: Object, cache: Arc<Cache>) -> Arc<Self> {
-        Arc::new(Self {
+        Arc::new_cyclic(|me| Self {
             id: ObjectId::new(
                 &source.url(&object.key),
                 &format!("{}:{}", object.size, object.version),
@@ -59,6 +66,8 @@ impl CachedObject {
             cache,
             is_introduced: AtomicBool::new(false),
             fetches: Flights::default(),
+            sweep: Default::default(),
+            me: me.clone(),
         })
     }
 
@@ -111,27 +120,57 @@ impl CachedObject {
 
     /// A block of a remote object, and its verified bytes, which begin at its span's start.
     pub async fn block(self: &Arc<Self>, number: u32) -> Result<(Entry, Bytes)> {
-        let this = self.clone();
-        let fetch = async move {
-            let (key, span) = (this.key(Part::Block(number)), block_span(number, this.size()));
-            if let Some(entry) = this.cache.get(&key) {
-                let Some(bytes) = entry.read_all() else {
-                    drop(entry);
-                    this.cache.discard(&key);
-                    return this.download(number, span).await;
-                };
-                stats::HITS.add(1);
-                return Ok((entry, bytes));
-            }
-            this.download(number, span).await
-        };
-        self.fetches.join(number, fetch).await
+        self.fetches.join(number, self.clone().fetch(number)).await
     }
 
-    async fn download(self: Arc<Self>, number: u32, span: Range<u64>) -> Result<(Entry, Bytes)> {
+    fn cached_block(&self, number: u32) -> Option<(Entry, Bytes)> {
+        let key = self.key(Part::Block(number));
+        let entry = self.cache.get(&key)?;
+        let Some(bytes) = entry.read_all() else {
+            drop(entry);
+            self.cache.discard(&key);
+            return None;
+        };
+        stats::HITS.add(1);
+        Some((entry, bytes))
+    }
+
+    /// Whether a read is better served by downloading all of it, once.
+    fn comes_whole(&self) -> bool {
+        self.size() > 0 && !self.source.serves_ranges(&self.object.key)
+    }
+
+    async fn fetch(self: Arc<Self>, number: u32) -> Result<(Entry, Bytes)> {
+        if let Some(block) = self.cached_block(number) {
+            return Ok(block);
+        }
         stats::MISSES.add(1);
-        let bytes = self.source.read_range(&self.object, span).await?;
+        let span = block_span(number, self.size());
+        let bytes = match self.read_if_ranged(span.clone()).await? {
+            Some(bytes) => bytes,
+            None => {
+                match sweep::block(&self, number).await?.or_else(|| self.cached_block(number)) {
+                    Some(block) => return Ok(block),
+                    None => self.source.read_range(&self.object, span).await?,
+                }
+            }
+        };
         blocking(move || Ok((self.put(Part::Block(number), &bytes), bytes))).await
+    }
+
+    /// Fetches just `range`, unless the object comes whole. That may show only once reads are
+    /// under way, and each of those would otherwise download all that lies before its range.
+    async fn read_if_ranged(&self, range: Range<u64>) -> Result<Option<Bytes>> {
+        let found_whole = async {
+            while !self.comes_whole() {
+                tokio::time::sleep(LOOK_AGAIN).await;
+            }
+        };
+        tokio::select! {
+            biased;
+            () = found_whole => Ok(None),
+            bytes = self.source.read_range(&self.object, range) => bytes.map(Some),
+        }
     }
 
     /// The part of `range` that lies in each block.
@@ -181,9 +220,13 @@ impl CachedObject {
             found.push((!self.is_local).then(|| self.cached_piece(number, piece))??);
             Some(found)
         });
-        match cached {
-            Some(pieces) => Ok(join(pieces)),
-            None => self.source.read_range(&self.object, range).await,
+        if let Some(pieces) = cached {
+            return Ok(join(pieces));
+        }
+        match (self.read_if_ranged(range.clone()).await?, self.me.upgrade()) {
+            (Some(bytes), _) => Ok(bytes),
+            (None, Some(this)) => this.read(range).await,
+            (None, None) => unreachable!("an object is only ever held in its Arc"),
         }
     }
 }
