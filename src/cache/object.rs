@@ -12,7 +12,7 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
 
-use super::{Cache, Entry, Key, ObjectId, Part};
+use super::{Cache, Entry, Key, ObjectId, Part, Unit, Whole};
 use crate::base::task::blocking;
 use crate::base::units::MIB;
 use crate::base::{Flights, Result, stats};
@@ -111,7 +111,12 @@ impl CachedObject {
 
     fn introduce(&self) {
         let key = self.key(Part::About);
-        if !self.is_introduced.swap(true, Relaxed) && self.cache.read(&key).is_none() {
+        // It is verified once; after that it can only have been removed, by `cache rm`.
+        let is_there = match self.is_introduced.swap(true, Relaxed) {
+            true => self.cache.contains(&key),
+            false => self.cache.read(&key).is_some(),
+        };
+        if !is_there {
             let about =
                 About { url: self.url(), version: self.object.version.clone(), size: self.size() };
             self.cache.save(&key, &serde_json::to_vec(&about).unwrap_or_default());
@@ -133,6 +138,12 @@ impl CachedObject {
         };
         stats::HITS.add(1);
         Some((entry, bytes))
+    }
+
+    /// The bytes of `range` from the object's whole file, if `cache path` or `files/` has made one.
+    async fn read_whole(&self, range: Range<u64>) -> Option<Bytes> {
+        let whole = Whole::open(Unit::find(&self.cache, self.id, "")?)?;
+        blocking(move || Ok(whole.read(range))).await.ok()?.inspect(|_| stats::HITS.add(1))
     }
 
     /// Whether a read is better served by downloading all of it, once.

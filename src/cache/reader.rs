@@ -11,13 +11,16 @@ use futures::future::{BoxFuture, Shared, try_join_all};
 use parking_lot::Mutex;
 
 use super::{BLOCK, CachedObject, Entry, Part, Whole, block_span};
-use crate::base::Result;
 use crate::base::task::{self, BULK_REQUESTS, Budget, blocking};
+use crate::base::{Result, stats};
 
 /// Smaller files gain little from being read past the daemon.
 const SMALLEST_WHOLE: u64 = 8 * BLOCK;
 /// A loader that maps a file reads it in several places at once.
 const MOST_HELD: usize = 2 * BULK_REQUESTS;
+
+/// Blocks of a whole file are held in memory, and come quickly.
+const AHEAD_ON_DISK: u32 = 3;
 
 type Fetch = Shared<BoxFuture<'static, Result<Entry>>>;
 
@@ -58,9 +61,17 @@ impl Reader {
     fn fetch(&self, number: u32, is_ahead: bool) -> Fetch {
         let (object, budget) = (self.object.clone(), self.budget.clone());
         if let Some(entry) = object.cache.get(&object.key(Part::Block(number))) {
+            stats::HITS.add(1);
             return std::future::ready(Ok(entry)).boxed().shared();
         }
+        let whole = self.whole.clone();
         let fetch = task::spawn(async move {
+            if let Some(whole) = whole {
+                let span = block_span(number, object.size());
+                if let Some(bytes) = blocking(move || Ok(whole.read(span))).await? {
+                    return Ok(Entry::in_memory(bytes));
+                }
+            }
             let _slot = if is_ahead { Some(budget.slot().await) } else { None };
             Ok(object.block(number).await?.0)
         });
@@ -81,12 +92,14 @@ impl Reader {
         let (fetch, is_new) = (block.0.clone(), block.1 == 0);
         (block.1, block.2) = (block.1.max(run), *clock);
         if is_new {
-            let ahead = (4 * (run - 1)).min(BULK_REQUESTS as u32);
+            let most = if self.whole.is_some() { AHEAD_ON_DISK } else { BULK_REQUESTS as u32 };
+            let ahead = (4 * (run - 1)).min(most);
             for next in number + 1..(number + 1 + ahead).min(self.size().div_ceil(BLOCK) as u32) {
                 blocks.entry(next).or_insert_with(|| (self.fetch(next, true), 0, 0)).2 = *clock;
             }
         }
-        while blocks.len() > MOST_HELD
+        while blocks.len()
+            > if self.whole.is_some() { 4 * AHEAD_ON_DISK as usize } else { MOST_HELD }
             && let Some((&oldest, _)) = blocks.iter().min_by_key(|(_, block)| block.2)
         {
             blocks.remove(&oldest);

@@ -131,14 +131,17 @@ impl Chunk {
         block_span(self.number, self.shard.object.size()).start
     }
 
-    fn append(&self, nth: u32, line: Line, out: &mut Vec<u8>) -> Option<()> {
+    fn append(&self, nth: u32, line: Line, may_wait: bool, out: &mut Vec<u8>) -> Option<()> {
         let (start, len) = (out.len(), line.len as usize);
         match &self.data {
             Data::Entry(_, entry) => entry.copy_unchecked(line.start.into(), len, out)?,
             Data::Local(file) => {
                 out.resize(start + len, 0);
-                file.read_unchecked(self.origin() + u64::from(line.start), &mut out[start..])
-                    .ok()?;
+                let (offset, into) = (self.origin() + u64::from(line.start), &mut out[start..]);
+                match may_wait {
+                    true => file.read_unchecked(offset, into).ok()?,
+                    false => file.read_if_in_memory(offset, into).then_some(())?,
+                }
             }
         }
         line.matches(nth, &out[start..]).then(|| out.push(b'\n'))
@@ -185,7 +188,7 @@ impl Drop for Chunk {
 }
 
 /// Copies the picks, or finds the first whose chunk is damaged.
-fn copy(picks: &mut [Pick]) -> Result<Result<Vec<u8>, usize>> {
+fn copy(picks: &mut [Pick], may_wait: bool) -> Result<Result<Vec<u8>, usize>> {
     let (mut lines, mut scratch) = (Vec::with_capacity(picks.len()), Vec::new());
     for (at, (chunk, nth)) in picks.iter_mut().enumerate() {
         while let Some(replacement) = chunk.replacement.get() {
@@ -206,20 +209,24 @@ fn copy(picks: &mut [Pick]) -> Result<Result<Vec<u8>, usize>> {
     let damaged = picks
         .iter()
         .zip(lines)
-        .position(|((chunk, nth), line)| chunk.append(*nth, line, &mut out).is_none());
+        .position(|((chunk, nth), line)| chunk.append(*nth, line, may_wait, &mut out).is_none());
     Ok(damaged.map_or(Ok(out), Err))
 }
 
 /// The picked records, as JSON Lines.
 pub async fn gather(mut picks: Vec<Pick>) -> Result<Vec<u8>> {
-    // A local shard may be on a network filesystem, which can stall.
+    // A local shard may be on a network filesystem, which can stall. So what of it is not in the
+    // page cache is read on another thread.
     let may_stall = picks.iter().any(|(chunk, _)| matches!(chunk.data, Data::Local(_)));
+    if may_stall && let Ok(batch) = copy(&mut picks, false)? {
+        return Ok(batch);
+    }
     let (mut last_damaged, mut repairs) = (0, 0);
     loop {
         let copied;
         (copied, picks) = match may_stall {
-            true => blocking(move || Ok((copy(&mut picks)?, picks))).await?,
-            false => (copy(&mut picks)?, picks),
+            true => blocking(move || Ok((copy(&mut picks, true)?, picks))).await?,
+            false => (copy(&mut picks, false)?, picks),
         };
         let damaged = match copied {
             Ok(batch) => return Ok(batch),

@@ -100,13 +100,18 @@ pub fn info(dataset: &Sharded) -> Bytes {
 #[derive(Deserialize)]
 struct Saved {
     recordfs_info: Option<u32>,
+    #[serde(default)]
+    source: Value,
     shards: Option<Vec<InfoShard<'static>>>,
     #[serde(default)]
     datasets: std::collections::HashMap<String, Saved>,
 }
 
-/// The shards of the dataset called `name`, from a saved `info.json`.
-pub fn read_saved(path: &Path, name: Option<&str>) -> Result<Vec<InfoShard<'static>>> {
+/// The addresses of the sources, and the shards, of the dataset called `name`, from a saved `info.json`.
+pub fn read_saved(
+    path: &Path,
+    name: Option<&str>,
+) -> Result<(Vec<Value>, Vec<InfoShard<'static>>)> {
     let wrong = |problem: &dyn std::fmt::Display| {
         let advice = "--manifest takes a saved copy of a mount's info.json";
         Error::invalid(format!("{}: {problem}; {advice}", path.display()))
@@ -130,5 +135,5 @@ pub fn read_saved(path: &Path, name: Option<&str>) -> Result<Vec<InfoShard<'stat
             return Err(wrong(&format!("{name:?} is not below the source")));
         }
     }
-    Ok(shards)
+    Ok((saved.source.as_array().cloned().unwrap_or_else(|| vec![saved.source]), shards))
 }

@@ -13,7 +13,7 @@ use super::shard::Shard;
 use super::shelved::{Shelved, Use};
 use super::{Dataset, File, Sharded};
 use crate::base::{Error, Result};
-use crate::cache::{Cache, CachedObject};
+use crate::cache::{Cache, CachedObject, offline};
 use crate::format::Reading;
 use crate::source::manifest::{self, Shelf};
 use crate::source::{self};
@@ -90,19 +90,24 @@ impl Sharded {
     ) -> Result<Arc<Self>> {
         let index = match &options.index {
             Some(url) => Some(Shelf {
-                source: source::open_directory(url, &options.source).await?,
+                source: offline::open_index(url, &options.source, cache).await?,
                 folder: name.map(|name| format!("{name}/")).unwrap_or_default(),
             }),
             None => None,
         };
         let saved = options.manifest.as_deref().map(|path| read_saved(path, name)).transpose()?;
-        if saved.iter().flatten().any(|shard| shard.source.unwrap_or(0) >= sources.len()) {
+        if saved
+            .iter()
+            .flat_map(|(_, shards)| shards)
+            .any(|shard| shard.source.unwrap_or(0) >= sources.len())
+        {
             return Err(Error::invalid("--manifest: it was saved from a mount of more sources"));
         }
         let parts = sources.iter().enumerate().map(async |(number, text)| match &saved {
-            Some(saved) => {
+            Some((urls, saved)) => {
                 let own = saved.iter().filter(|shard| shard.source.unwrap_or(0) == number);
-                Part::restore(text, own.collect(), options, cache).await
+                let part = Part::restore(text, own.collect(), options, cache).await?;
+                part.take_versions_if_copy_of(urls.get(number).and_then(|url| url.as_str())).await
             }
             // One manifest at --index cannot list several sources.
             None => {

@@ -3,8 +3,11 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use futures::{StreamExt, TryStreamExt};
+
 use super::Options;
 use super::listing::InfoShard;
+use crate::base::task::BULK_REQUESTS;
 use crate::base::{Context, Error, Kind, Result};
 use crate::cache::{Cache, CachedObject, archive, offline};
 use crate::format::{self, Reading, Selected};
@@ -80,6 +83,29 @@ impl Part {
             archive::look_inside(location, listing, inside, cache).await?;
         listing.files.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         Ok(Self { location, shelf, listing, card })
+    }
+
+    /// A copy has versions of its own, so there a saved listing can pin only names and sizes.
+    pub async fn take_versions_if_copy_of(mut self, saved_url: Option<&str>) -> Result<Self> {
+        if saved_url.is_none_or(|url| url == self.location.url()) || self.location.commit.is_some()
+        {
+            return Ok(self);
+        }
+        let source = &self.location.source;
+        let stats = self.listing.files.iter_mut().map(async |(_, saved)| {
+            let found = source.stat(&saved.key).await?;
+            match std::mem::replace(saved, found).size == saved.size {
+                true => Ok(()),
+                false => Err(Error::new(
+                    Kind::Stale,
+                    "not the size that --manifest lists; this is no copy",
+                )
+                .at(source.url(&saved.key))),
+            }
+        });
+        let stats: Vec<_> = stats.collect();
+        futures::stream::iter(stats).buffer_unordered(BULK_REQUESTS).try_collect::<()>().await?;
+        Ok(self)
     }
 
     /// Takes a saved listing on trust. A shard that has changed since fails when it is read.

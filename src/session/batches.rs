@@ -228,7 +228,12 @@ impl Batches {
     async fn positions(&self, number: u64) -> Result<Vec<u64>> {
         let span = self.steps.span(number);
         let end = self.feed.end_within(span.clone()).await?;
-        Ok(self.steps.positions(span.start..end, self.feed.lanes().await?))
+        let positions = self.steps.positions(span.start..end, self.feed.lanes().await?);
+        if positions.is_empty() && end > span.start {
+            // A stream that broke in this step must not pass for one that ended there.
+            self.feed.end_within(end..span.end).await?;
+        }
+        Ok(positions)
     }
 
     async fn build(

@@ -174,6 +174,12 @@ impl LocalFile {
         Ok(bytes)
     }
 
+    /// As [`Self::read_unchecked`], but fails where that would wait for a disk or a network.
+    pub fn read_if_in_memory(&self, offset: u64, into: &mut [u8]) -> bool {
+        let (len, flags) = (into.len(), rustix::io::ReadWriteFlags::NOWAIT);
+        rustix::io::preadv2(&self.file, &mut [io::IoSliceMut::new(into)], offset, flags) == Ok(len)
+    }
+
     /// Reads with no check of the version, for callers that hold a checksum of their own.
     pub fn read_unchecked(&self, offset: u64, into: &mut [u8]) -> io::Result<()> {
         self.file.read_exact_at(into, offset)

@@ -9,8 +9,10 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::StreamExt;
+use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::pace::Pace;
 use super::pattern::Scope;
 use super::{Body, Object, Source};
 use crate::base::{Error, Kind, Result, stats};
@@ -160,11 +162,12 @@ impl Retry {
 pub struct Retrying {
     inner: Arc<dyn Source>,
     retry: Retry,
+    pace: Arc<Pace>,
 }
 
 impl Retrying {
     pub fn wrap(inner: Arc<dyn Source>, retry: Retry) -> Arc<dyn Source> {
-        Arc::new(Self { inner, retry })
+        Arc::new(Self { inner, retry, pace: Arc::new(Pace::new()) })
     }
 }
 
@@ -175,6 +178,7 @@ struct Resuming {
     left: Range<u64>,
     /// The answer being read, and whether it has given anything yet.
     body: Option<(Body, bool)>,
+    _turn: Option<OwnedSemaphorePermit>,
 }
 
 impl Resuming {
@@ -185,7 +189,10 @@ impl Resuming {
             Some(answer) => answer,
             None => {
                 stats::REQUESTS.add(1);
-                (inner.read(&self.object, self.left.clone()).await?, false)
+                let asked = Instant::now();
+                let body = inner.read(&self.object, self.left.clone()).await?;
+                self.source.pace.note(asked.elapsed());
+                (body, false)
             }
         };
         match body.next().await.transpose()? {
@@ -202,7 +209,7 @@ impl Resuming {
     }
 
     async fn next(&mut self) -> Result<Option<Bytes>> {
-        let (Retrying { inner, retry }, mut tries) = (self.source.clone(), Tries::new());
+        let (Retrying { inner, retry, .. }, mut tries) = (self.source.clone(), Tries::new());
         let (mut heard, key) = (tries.since, self.object.key.clone());
         while !self.left.is_empty() {
             match within(retry.stall_limit(heard), || inner.url(&key), self.piece()).await {
@@ -240,8 +247,14 @@ impl Source for Retrying {
     }
 
     async fn read(&self, object: &Object, range: Range<u64>) -> Result<Body> {
-        let read =
-            Resuming { source: self.clone(), object: object.clone(), left: range, body: None };
+        let _turn = self.pace.turn(range.end - range.start).await;
+        let read = Resuming {
+            source: self.clone(),
+            object: object.clone(),
+            left: range,
+            body: None,
+            _turn,
+        };
         let pieces = futures::stream::try_unfold(read, |mut read| async move {
             Ok(read.next().await?.map(|piece| (piece, read)))
         });

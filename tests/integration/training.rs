@@ -97,6 +97,8 @@ fn a_checkpoint_survives_new_shards_with_a_manifest_and_is_stale_without() {
     assert_eq!(errno(grown.try_read(&format!("{name}/next"))), libc::ESTALE);
     assert_contains(&grown.errors(), &["data:", "--manifest"]);
     assert_eq!(sandbox.mount(&["data", "--manifest", "saved.json"]).drain(&name), rest);
+    sandbox.shell("cp -r data copy");
+    assert_eq!(sandbox.mount(&["copy", "--manifest", "saved.json"]).drain(&name), rest);
     write(sandbox.path("data/part-00.jsonl"), "{}\n");
     assert_contains(
         &sandbox.fail(1, &["cat", "data", "records/0.json", "--manifest", "saved.json"]),

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use super::{Pinning, print_path};
 use crate::base::task::blocking;
 use crate::base::{Context, Error, Result};
-use crate::cache::{Cache, CachedObject, Unit, Whole, archive, path_below};
+use crate::cache::{Cache, CachedObject, Unit, Whole, archive, offline, path_below};
 use crate::cli::progress;
 use crate::source::{self, Location, manifest};
 
@@ -44,7 +44,7 @@ impl PathOf {
                 manifest::list(&location, &manifest::Shelf::beside(&location.source)).await?;
             Ok((location, listing))
         };
-        let (location, mut listing) = list(Location::open(text, &self.source).await?).await?;
+        let (location, mut listing) = offline::open(text, "all", &self.source, cache, list).await?;
         let (_, object) =
             listing.files.pop().ok_or_else(|| Error::not_found("not found").at(location.url()))?;
         Ok(CachedObject::new(location.source, object, cache.clone()))
