@@ -1,15 +1,97 @@
 //! `recordfs check`.
 
+use std::cell::Cell;
+use std::io::{Write, stdout};
 use std::process::ExitCode;
 
-use crate::base::{Error, Result};
-use crate::cache;
+use serde_json::json;
 
+use super::args::group;
+use super::progress;
+use crate::base::stats::one_line;
+use crate::base::units::{plural, size};
+use crate::base::{Error, Kind, Result};
+use crate::cache::{self, Cache};
+use crate::dataset::check::{Finding, Summary, check_with_progress};
+use crate::dataset::{self, Dataset, Sharded};
+
+/// Validate every record, and name the shard, line and cause of each bad one
 #[derive(clap::Args)]
-pub struct Check {}
+pub struct Check {
+    /// A file, directory or pattern: a local path or a URL
+    #[arg(value_name = "[NAME=]SOURCE", required = true)]
+    sources: Vec<String>,
+
+    /// Print each finding, and then the summary, as a line of JSON
+    #[arg(long)]
+    json: bool,
+
+    #[command(flatten)]
+    dataset: dataset::Options,
+}
+
+fn in_words(summary: &Summary) -> String {
+    let problems = [
+        (summary.bad_records, "bad record"),
+        (summary.unreadable_shards, "unreadable shard"),
+        (summary.warnings, "warning"),
+    ];
+    let problems = problems.into_iter().filter(|&(count, _)| count > 0);
+    let problems: Vec<String> = problems.map(|(count, noun)| plural(count, noun)).collect();
+    format!(
+        "{} in {} ({}): {}",
+        plural(summary.records, "record"),
+        plural(summary.shards, "shard"),
+        size(summary.bytes),
+        if problems.is_empty() { "all good".to_owned() } else { problems.join(", ") }
+    )
+}
 
 impl Check {
-    pub async fn run(self, _cache: &cache::Options) -> Result<ExitCode> {
-        Err(Error::failed("not implemented"))
+    pub async fn run(self, cache: &cache::Options) -> Result<ExitCode> {
+        match self.check_all(cache).await {
+            Ok(true) => Ok(ExitCode::SUCCESS),
+            // A reader that has left, such as `head`, must not turn bad data into a success.
+            Err(error) if error.kind() != Kind::Errno(libc::EPIPE) => Err(error),
+            _ => Ok(ExitCode::FAILURE),
+        }
+    }
+
+    async fn check_all(&self, cache: &cache::Options) -> Result<bool> {
+        let (cache, mut is_clean) = (Cache::open(cache)?, true);
+        for (name, sources) in group(&self.sources)? {
+            let dataset = Sharded::open(name, &sources, &self.dataset, &cache).await?;
+            let (dataset, done) = (dataset.advised().await, Cell::new(0));
+            let listed = dataset.progress();
+            if listed.shards == 0 {
+                return Err(Error::failed("there are no shards to check"));
+            }
+            let report = |finding: Finding| self.print(name, &finding, &finding);
+            let work = check_with_progress(&dataset, report, |summary| done.set(summary.bytes));
+            let summary = progress::show("checking", listed.bytes, || done.get(), work).await?;
+            self.print(name, &summary, &in_words(&summary))?;
+            is_clean &= summary.is_clean();
+        }
+        Ok(is_clean)
+    }
+
+    fn print(
+        &self,
+        name: Option<&str>,
+        fields: &impl serde::Serialize,
+        words: &impl std::fmt::Display,
+    ) -> Result<()> {
+        let line = match (self.json, name) {
+            (true, _) => {
+                let mut fields = json!(fields);
+                if let Some(name) = name {
+                    fields["name"] = name.into();
+                }
+                fields.to_string()
+            }
+            (false, Some(name)) => one_line(format_args!("{name}: {words}")),
+            (false, None) => one_line(words),
+        };
+        Ok(writeln!(stdout(), "{line}")?)
     }
 }

@@ -8,7 +8,7 @@ use crate::base::units::MIB;
 
 pub const LONGEST_RECORD: u64 = 256 * MIB;
 
-const BOM: &[u8] = b"\xef\xbb\xbf";
+pub const BOM: &[u8] = b"\xef\xbb\xbf";
 
 pub fn too_long(place: impl std::fmt::Display) -> Error {
     Error::failed(format!(
@@ -39,4 +39,20 @@ pub fn records(bytes: &[u8], starts: Range<usize>) -> impl Iterator<Item = (usiz
     lines
         .filter(|(_, line)| !line.iter().all(|byte| matches!(byte, b' ' | b'\t' | b'\r')))
         .map(|(start, line)| (start, line.strip_suffix(b"\r").unwrap_or(line)))
+}
+
+/// Holds a chunk that is being written as JSON, and its last line, from `start`, to the limits.
+pub fn check_rendered(lines: &[u8], start: usize, place: std::fmt::Arguments) -> Result<(), Error> {
+    /// The index counts a chunk's bytes in 32 bits.
+    const LARGEST_CHUNK: usize = 1 << 30;
+    if (lines.len() - start) as u64 > LONGEST_RECORD + 1 {
+        Err(too_long(place))
+    } else if lines.len() > LARGEST_CHUNK {
+        Err(Error::failed(format!(
+            "a mebibyte of the rows up to the one {place} is over 1 GiB as JSON; take fewer with \
+             --columns"
+        )))
+    } else {
+        Ok(())
+    }
 }

@@ -3,16 +3,27 @@
 //! Plain JSON Lines is split where it lies ([`lines`]). Every other shard goes through a
 //! [`Format`], whose [`Decoder`] gives one chunk after another.
 
+mod content;
+mod csv;
+mod escape;
+mod head;
 mod input;
-mod jsonl;
+mod json;
 pub mod lines;
+mod names;
+#[cfg(feature = "parquet")]
+mod parquet;
 mod reading;
 mod select;
+mod text;
+mod validate;
 
-use crate::base::Result;
+use crate::base::{Error, Result};
+pub use head::is_plain;
 pub use input::Input;
 pub use reading::Reading;
 pub use select::{Selected, select};
+pub use validate::{Flaw, flaw};
 
 /// How many of a shard's first bytes [`is_plain`] looks at.
 pub const HEAD: u64 = 512;
@@ -32,6 +43,11 @@ pub trait Format: Send + Sync {
         false
     }
 
+    /// A warning, if the shard's beginning suggests that the user has left out an option.
+    fn advice(&self, _input: Input, _reading: &Reading) -> Result<Option<String>> {
+        Ok(None)
+    }
+
     /// A decoder whose first chunk is number `chunk`. That is 0, or any chunk of an outline, or
     /// one that came with the seek point given here.
     fn open(
@@ -48,15 +64,38 @@ pub trait Decoder: Send {
     fn next(&mut self) -> Result<Decoded>;
 }
 
+#[derive(Default)]
 pub struct Decoded {
     /// One record a line, under the rules of [`lines`].
     pub lines: Vec<u8>,
     pub is_last: bool,
     /// What [`Format::open`] needs to start at this chunk, where that is worth keeping.
     pub seek: Option<Vec<u8>>,
+    /// The line of the shard on which each record begins, where `lines` may hold bad JSON and are
+    /// not the shard's own lines.
+    pub origins: Vec<u64>,
+    /// The rows that could not be made into records.
+    pub faults: Vec<Fault>,
 }
 
-/// Whether a shard that is named as plain JSON Lines and begins with `head` really is that.
-pub fn is_plain(head: &[u8]) -> Result<bool> {
-    Ok(!head.starts_with(b"\xff\xfe") && !head.starts_with(b"\xfe\xff"))
+pub struct Fault {
+    /// From 1.
+    pub line: u64,
+    pub cause: String,
+}
+
+impl Decoded {
+    /// Fails on the first fault, unless bad records are skipped. Then each becomes a line that is
+    /// not JSON, and is counted with those.
+    pub fn settle_faults(&mut self, reading: &Reading) -> Result<()> {
+        match self.faults.first() {
+            Some(Fault { line, cause }) if !reading.skips() => {
+                Err(Error::failed(format!("line {line}: {cause}")))
+            }
+            _ => {
+                self.lines.extend(b"!\n".repeat(self.faults.len()));
+                Ok(())
+            }
+        }
+    }
 }

@@ -1,10 +1,21 @@
 //! The flags that say which files are shards and how their bytes become records.
 
-use xxhash_rust::xxh3::xxh3_64;
+use clap::ValueEnum;
+use encoding_rs::Encoding;
+use serde_json::json;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum FormatName {
-    Jsonl,
+use super::names::{FormatName, partitions};
+use super::validate::is_json;
+use crate::base::{Error, Result};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum BadRecords {
+    /// Serve a line that is not JSON as it is; fail on a row that cannot be read
+    #[default]
+    Keep,
+    /// Give neither a number, and count them in the stats
+    Skip,
 }
 
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -15,24 +26,149 @@ pub struct Reading {
     pub include: Vec<String>,
 
     /// Read every shard as this, whatever its name
-    #[arg(long)]
+    #[arg(long, ignore_case = true)]
     pub format: Option<FormatName>,
+
+    /// Parquet, CSV: take only these columns, in this order
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub columns: Vec<String>,
+
+    /// JSON: the records are the array under this key
+    #[arg(long, value_name = "KEY")]
+    pub field: Option<String>,
+
+    /// CSV: the character between values, or `tab` [default: found from the first rows]
+    #[arg(long, value_name = "CHAR", value_parser = parse_delimiter)]
+    pub delimiter: Option<u8>,
+
+    /// CSV: the names of the columns, for files that have no header
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub names: Vec<String>,
+
+    /// CSV: pass over this many lines at the top of each shard
+    #[arg(long, value_name = "N", default_value_t, hide_default_value = true)]
+    pub skip_lines: u16,
+
+    /// CSV: quotes are ordinary characters
+    #[arg(long)]
+    pub no_quotes: bool,
+
+    /// The encoding of text that has no byte-order mark, such as windows-1252 [default: utf-8]
+    #[arg(long, value_name = "NAME", value_parser = parse_encoding)]
+    pub encoding: Option<&'static Encoding>,
+
+    /// What to do with a line that is not JSON, or a row that cannot be read
+    #[arg(long, value_name = "HOW", value_enum, default_value_t)]
+    pub bad_records: BadRecords,
+}
+
+fn parse_delimiter(text: &str) -> Result<u8, &'static str> {
+    match text.as_bytes() {
+        b"tab" | b"\\t" => Ok(b'\t'),
+        &[byte] if !b"\"\r\n".contains(&byte) => Ok(byte),
+        _ => Err("expected one ASCII character, such as ';', or `tab`"),
+    }
+}
+
+fn parse_encoding(text: &str) -> Result<&'static Encoding, &'static str> {
+    // Python's spellings too: latin-1, utf_16_le, utf-8-sig.
+    let plain = text.to_ascii_lowercase().replace('_', "-").replace("-sig", "");
+    let plain = plain.replace("latin-", "latin").replace("16-", "16");
+    [text, &plain]
+        .iter()
+        .find_map(|label| Encoding::for_label_no_replacement(label.as_bytes()))
+        .ok_or("expected an encoding such as utf-8, windows-1252, utf-16le, shift_jis or gbk")
 }
 
 impl Reading {
     /// Stands for the options that change records. It names stored indexes and is part of a
     /// dataset's fingerprint, so an option left at its default must never add to it.
     pub fn id(&self) -> u64 {
-        xxh3_64(if self.format.is_some() { b"format=jsonl" } else { b"" })
+        let list = |names: &[String]| (!names.is_empty()).then(|| json!(names).to_string());
+        let format = self.format.and_then(|format| format.to_possible_value());
+        let options = [
+            ("format", format.map(|format| format.get_name().to_owned())),
+            ("columns", list(&self.columns)),
+            ("field", list(self.field.as_slice())),
+            ("delimiter", self.delimiter.map(|byte| byte.to_string())),
+            ("names", list(&self.names)),
+            ("skip-lines", (self.skip_lines > 0).then(|| self.skip_lines.to_string())),
+            ("quotes", self.no_quotes.then(|| "no".to_owned())),
+            ("encoding", self.other_encoding().map(|encoding| encoding.name().to_owned())),
+            ("bad-records", self.skips().then(|| "skip".to_owned())),
+        ];
+        let given =
+            options.into_iter().filter_map(|(key, value)| Some(format!("{key}={}", value?)));
+        xxh3_64(given.collect::<Vec<_>>().join(",").as_bytes())
     }
 
     /// As [`Self::id`], with whatever in a shard's path changes its records.
-    pub fn id_of(&self, _path: &str) -> u64 {
-        self.id()
+    pub fn id_of(&self, path: &str) -> u64 {
+        let is_parquet = self.format.or_else(|| FormatName::of(path)) == Some(FormatName::Parquet);
+        match partitions(path) {
+            columns if columns.is_empty() || !is_parquet => self.id(),
+            columns => xxh3_64_with_seed(json!(columns).to_string().as_bytes(), self.id()),
+        }
+    }
+
+    pub(super) fn other_encoding(&self) -> Option<&'static Encoding> {
+        self.encoding.filter(|&encoding| encoding != encoding_rs::UTF_8)
+    }
+
+    pub fn skips(&self) -> bool {
+        self.bad_records == BadRecords::Skip
     }
 
     /// Whether a line gets a number.
-    pub fn keeps(&self, _line: &[u8]) -> bool {
-        true
+    #[inline]
+    pub fn keeps(&self, line: &[u8]) -> bool {
+        !self.skips() || is_json(line)
+    }
+
+    /// The places among a shard's `names` of the columns to give.
+    pub(super) fn choose_columns(&self, names: &[String]) -> Result<Vec<usize>> {
+        if self.columns.is_empty() {
+            return Ok((0..names.len()).collect());
+        }
+        let place = |column: &String| {
+            names.iter().position(|name| name == column).ok_or_else(|| {
+                let names = names.join(", ");
+                Error::failed(format!("--columns: it has no column `{column}`, only {names}"))
+            })
+        };
+        self.columns.iter().map(place).collect()
+    }
+
+    /// Refuses a flag that would do nothing to shards of this format.
+    pub(super) fn check(&self, name: FormatName) -> Result<()> {
+        let is_table = matches!(name, FormatName::Csv | FormatName::Tsv);
+        let flags = [
+            ("--columns", !self.columns.is_empty(), is_table || name == FormatName::Parquet),
+            ("--field", self.field.is_some(), name.family() == FormatName::Jsonl),
+            ("--delimiter", self.delimiter.is_some(), is_table),
+            ("--names", !self.names.is_empty(), is_table),
+            ("--skip-lines", self.skip_lines > 0, is_table),
+            ("--no-quotes", self.no_quotes, is_table),
+        ];
+        match flags.into_iter().find(|&(_, is_given, applies)| is_given && !applies) {
+            Some((flag, ..)) => Err(Error::invalid(format!(
+                "{flag} does not apply to {} shards; leave it out, or give --format",
+                name.format()?.name()
+            ))),
+            None => Ok(()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn options_at_their_defaults_add_nothing_to_the_id() {
+        let utf8 = Reading { encoding: Some(encoding_rs::UTF_8), ..Reading::default() };
+        assert_eq!(utf8.id(), xxh3_64(b""));
+        let lines = Reading { format: Some(FormatName::Jsonl), ..Reading::default() };
+        assert_eq!(lines.id(), xxh3_64(b"format=jsonl"));
     }
 }

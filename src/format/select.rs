@@ -1,12 +1,18 @@
 //! Which of a source's files are shards, and of what format.
 
-use globset::{Glob, GlobSetBuilder};
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::jsonl::JsonLines;
+use globset::{Glob, GlobSet, GlobSetBuilder};
+
+use super::names::{FormatName, extension};
 use super::{Format, Reading};
-use crate::base::units::some_of;
-use crate::base::{Error, Result};
+use crate::base::units::{plural, some_of};
+use crate::base::{Context, Error, Result};
+use crate::cache::archive;
 use crate::source::pattern::is_hidden;
+
+/// What Hugging Face's `datasets` writes beside the data.
+const METADATA: [&str; 3] = ["dataset_info.json", "dataset_infos.json", "dataset_dict.json"];
 
 pub struct Selected {
     /// The file's place in the listing.
@@ -16,36 +22,153 @@ pub struct Selected {
     pub is_named_plain: bool,
 }
 
+type Files<'a> = [(&'a str, u64)];
+/// A file's place in the listing, and its format.
+type Choice = (usize, FormatName);
+
 /// Chooses among `files`, each a path and a size. `is_directory` says that the user named their
 /// directory and not the files themselves. Warns of what it leaves out, naming `url`.
 pub fn select(
     url: &str,
-    files: &[(&str, u64)],
+    files: &Files,
     is_directory: bool,
     reading: &Reading,
 ) -> Result<Vec<Selected>> {
-    let mut include = GlobSetBuilder::new();
-    for glob in &reading.include {
-        include.add(Glob::new(glob).map_err(|error| Error::invalid(error).at("--include"))?);
-    }
-    let include = include.build().map_err(|error| Error::invalid(error).at("--include"))?;
-    let (mut shards, mut left_out) = (Vec::new(), Vec::new());
-    for (file, &(path, _)) in files.iter().enumerate() {
-        let extension = path.rsplit_once('.').unwrap_or_default().1.to_ascii_lowercase();
-        let is_named_plain = reading.format.is_some() || matches!(&*extension, "jsonl" | "ndjson");
-        let is_wanted = if include.is_empty() {
-            !(is_directory && is_hidden(path))
-        } else {
-            include.is_match(path)
+    let format_of = |path: &str| reading.format.or_else(|| FormatName::of(path));
+    let all = files.iter().enumerate();
+    let chosen: Vec<Choice> = if !is_directory && reading.include == ["**"] {
+        // A saved list of shards.
+        all.map(|(at, (path, _))| (at, format_of(path).unwrap_or(FormatName::Json))).collect()
+    } else {
+        let include = globs(&reading.include)?;
+        let is_wanted = |path: &str| match include.is_empty() {
+            true => !is_directory || !(is_hidden(path) || is_about_the_data(path)),
+            false => include.is_match(path),
         };
-        if is_wanted && (is_named_plain || extension == "json") {
-            shards.push(Selected { file, format: &JsonLines, is_named_plain });
-        } else if is_named_plain && !is_hidden(path) {
-            left_out.push(path);
+        let wanted = all.filter(|(_, (path, _))| is_wanted(path));
+        let mut chosen: Vec<Choice> =
+            wanted.filter_map(|(at, (path, _))| Some((at, format_of(path)?))).collect();
+        if include.is_empty() {
+            let bytes = keep_largest_format(files, &mut chosen);
+            refuse_other_layouts(files, bytes).at(url)?;
         }
+        for warning in [left_out(files, &chosen, is_directory, reading), splits(files, &chosen)] {
+            warning.inspect(|warning| log::warn!("{url}: {warning}"));
+        }
+        chosen
+    };
+    let formats: BTreeSet<FormatName> = chosen.iter().map(|&(_, name)| name).collect();
+    // The flags go to every source of a mount, and need not suit each.
+    if let Some(Err(error)) = formats.iter().map(|&name| reading.check(name)).reduce(Result::or) {
+        log::warn!("{url}: {error}");
     }
-    if !left_out.is_empty() {
-        log::warn!("{url}: left out {}", some_of(&left_out));
+    let is_as_it_lies = reading.field.is_none() && reading.other_encoding().is_none();
+    let selected = chosen.into_iter().map(|(file, name)| {
+        let is_named_plain =
+            name == FormatName::Jsonl && is_as_it_lies && !extension(files[file].0).1;
+        Ok(Selected { file, format: name.format().at(url)?, is_named_plain })
+    });
+    selected.collect()
+}
+
+fn globs(patterns: &[String]) -> Result<GlobSet> {
+    let mut globs = GlobSetBuilder::new();
+    for pattern in patterns {
+        globs.add(Glob::new(pattern).map_err(Error::invalid).at("--include")?);
     }
-    Ok(shards)
+    globs.build().map_err(Error::invalid).at("--include")
+}
+
+fn is_about_the_data(path: &str) -> bool {
+    let name = path.rsplit('/').next().unwrap_or(path).to_ascii_lowercase();
+    let stem = name.strip_suffix(".txt").unwrap_or(&name);
+    METADATA.contains(&&*name)
+        || name.ends_with(".md")
+        || ["readme", "license", "licence"].contains(&stem)
+}
+
+/// Keeps the format with the most bytes, and says how many that is.
+fn keep_largest_format(files: &Files, chosen: &mut Vec<Choice>) -> u64 {
+    let mut sizes = BTreeMap::new();
+    for &(file, name) in &*chosen {
+        *sizes.entry(name.family()).or_insert(0) += files[file].1;
+    }
+    let largest = sizes.into_iter().rev().max_by_key(|&(_, bytes)| bytes);
+    chosen.retain(|(_, name)| largest.is_some_and(|(family, _)| family == name.family()));
+    largest.map_or(0, |(_, bytes)| bytes)
+}
+
+/// Refuses a folder whose readable files, of `bytes` in all, are not its rows.
+fn refuse_other_layouts(files: &Files, bytes: u64) -> Result<()> {
+    let has = |name: &str| files.iter().any(|(path, _)| path.split('/').any(|part| part == name));
+    let is_iceberg = |path: &str| path.contains("metadata/") && path.ends_with(".metadata.json");
+    let tables = [
+        ("a Delta", has("_delta_log")),
+        ("a Hudi", has(".hoodie")),
+        ("an Iceberg", files.iter().any(|(path, _)| is_iceberg(path))),
+    ];
+    if let Some((kind, _)) = tables.into_iter().find(|&(_, is_found)| is_found) {
+        return Err(Error::failed(format!(
+            "this is {kind} table, whose files may hold rows that were deleted or replaced; export \
+             it as Parquet, or name the files to read with --include"
+        )));
+    }
+    let is_arrow = |path| !is_hidden(path) && matches!(&*extension(path).0, "arrow" | "feather");
+    let arrow: u64 = files.iter().filter(|(path, _)| is_arrow(*path)).map(|(_, size)| size).sum();
+    if arrow > bytes || (arrow > 0 && has("state.json")) {
+        return Err(Error::failed(
+            "Arrow files are not read; save the dataset with to_parquet or to_json, or name other \
+             files with --include",
+        ));
+    }
+    Ok(())
+}
+
+fn left_out(
+    files: &Files,
+    chosen: &[Choice],
+    is_directory: bool,
+    reading: &Reading,
+) -> Option<String> {
+    let is_chosen = |at: &usize| chosen.binary_search_by_key(at, |&(file, _)| file).is_ok();
+    let others = (0..files.len()).filter(|at| !is_chosen(at)).map(|at| files[at].0);
+    let others: Vec<&str> = others
+        .filter(|path| !(is_directory && (is_hidden(path) || is_about_the_data(path))))
+        .collect();
+    // `a.jsonl.lz4` and `a.csv.1` look like data too.
+    let is_data = |path: &&str| {
+        let stem = path.rsplit_once('.').unwrap_or_default().0;
+        FormatName::of(path).or_else(|| FormatName::of(stem)).is_some()
+    };
+    let data: Vec<&str> = others.iter().copied().filter(is_data).collect();
+    if chosen.is_empty() && !others.is_empty() {
+        let advice = match others.iter().any(|path| archive::is_archive(path)) {
+            _ if !reading.include.is_empty() => "check --include, or give --format",
+            true => "to look inside an archive, give it as a source",
+            false => "if they hold records, say how with --format",
+        };
+        return Some(format!("no shards among {}, so no records; {advice}", some_of(&others)));
+    }
+    (!data.is_empty()).then(|| {
+        let count = plural(data.len() as u64, "data file");
+        format!("left out {count}: {}; choose shards with --include", some_of(&data))
+    })
+}
+
+fn splits(files: &Files, chosen: &[Choice]) -> Option<String> {
+    const SPLITS: [&str; 6] = ["train", "validation", "valid", "val", "dev", "test"];
+    let split = |&(file, _): &Choice| {
+        let mut words = files[file].0.rsplit(|c: char| !c.is_ascii_alphabetic());
+        words.find_map(|word| SPLITS.into_iter().find(|split| split.eq_ignore_ascii_case(word)))
+    };
+    let found: Vec<&str> =
+        chosen.iter().filter_map(split).collect::<BTreeSet<_>>().into_iter().collect();
+    (found.len() > 1).then(|| {
+        format!(
+            "its shards look like different splits ({}), and are read as one dataset; choose one \
+             with --include, such as --include '*{}*'",
+            found.join(", "),
+            if found.contains(&"train") { "train" } else { found[0] },
+        )
+    })
 }

@@ -1,23 +1,195 @@
-//! A tar or zip as a source.
+//! A tar or zip as a source. Nothing is extracted: a member is a range of the archive, or of a
+//! compressed stream in it.
 
+mod members;
+mod packed;
+pub mod unpack;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 
-use super::Cache;
-use crate::base::Result;
-use crate::source::Location;
+use async_trait::async_trait;
+use futures::{StreamExt, TryStreamExt};
+use globset::GlobBuilder;
+use lru::LruCache;
+use parking_lot::Mutex;
+
+use super::{BLOCK, Cache, CachedObject};
+use crate::base::task::blocking;
+use crate::base::units::some_of;
+use crate::base::{Context, Error, Result};
 use crate::source::manifest::Listing;
+use crate::source::{Body, Location, Object, Source};
+use members::{Member, Storage};
+use packed::Packed;
+
+const EXTENSIONS: [&str; 11] = [
+    ".zip",
+    ".tar",
+    ".tar.gz",
+    ".tgz",
+    ".tar.zst",
+    ".tar.zstd",
+    ".tzst",
+    ".tar.bz2",
+    ".tbz2",
+    ".tar.xz",
+    ".txz",
+];
+/// How many members keep their decoders: one for each of 64 tracks, twice over.
+const OPEN_STREAMS: usize = 128;
+
+pub fn is_archive(path: &str) -> bool {
+    let path = path.to_ascii_lowercase();
+    EXTENSIONS.iter().any(|extension| path.ends_with(extension))
+}
 
 /// Splits `ARCHIVE!PATH` into the SOURCE to list and the path inside it.
 pub fn split(text: &str) -> (&str, Option<&str>) {
-    (text, None)
+    let mut marks = text.match_indices('!').map(|(at, _)| (&text[..at], &text[at + 1..]));
+    let found = marks.find(|(outer, _)| {
+        is_archive(outer) || outer.split_once('?').is_some_and(|(address, _)| is_archive(address))
+    });
+    match found.filter(|_| !Path::new(text).exists()) {
+        Some((outer, inside)) => (outer, Some(inside)),
+        None => (text, None),
+    }
+}
+
+/// If `location` is an archive, the folder of its own in which its index is published, so that it
+/// is not taken for that of the directory that the archive lies in.
+pub fn folder(location: &Location, inside: Option<&str>) -> Option<String> {
+    let name = location.file().filter(|name| is_archive(name))?;
+    Some(format!("{name}/{:016x}/", xxhash_rust::xxh3::xxh3_64(inside.unwrap_or("").as_bytes())))
 }
 
 /// Replaces a listed source with what is inside it, if it is an archive.
 pub async fn look_inside(
     location: Location,
-    listing: Listing,
-    _inside: Option<&str>,
-    _cache: &Arc<Cache>,
+    mut listing: Listing,
+    inside: Option<&str>,
+    cache: &Arc<Cache>,
 ) -> Result<(Location, Listing)> {
-    Ok((location, listing))
+    let object = match (&listing.files[..], location.file().is_some_and(is_archive), inside) {
+        ([(_, object)], true, _) => object.clone(),
+        (.., None) => return Ok((location, listing)),
+        _ => return Err(Error::invalid("`!` must follow one tar or zip").at(location.url())),
+    };
+    let outer = CachedObject::new(location.source.clone(), object, cache.clone());
+    let (url, this) = (outer.url(), outer.clone());
+    let members = blocking(move || members::list(&this)).await.map_err(|e| blame(&url, e))?;
+    let (root, members) = choose(members, inside.unwrap_or("")).at(&url)?;
+    let streams = Mutex::new(LruCache::unbounded());
+    let archive = Arc::new(Archive { outer, root, members, streams });
+    let objects = archive.list().await?.into_iter();
+    listing.files = objects.map(|object| (object.key.clone(), object)).collect();
+    Ok((Location::directory(archive), listing))
+}
+
+fn blame(url: &str, error: Error) -> Error {
+    if error.to_string().starts_with(url) { error } else { error.at(url) }
+}
+
+/// The members that `inside` names, as a file, a folder or a glob, by their paths below the folder
+/// that is given with them.
+fn choose(
+    members: BTreeMap<String, Member>,
+    inside: &str,
+) -> Result<(String, BTreeMap<String, Member>)> {
+    let inside = members::normal(inside)
+        .ok_or_else(|| Error::invalid("the path after `!` leads out of the archive"))?;
+    if inside.is_empty() {
+        return Ok((inside, members));
+    }
+    let folder = format!("{inside}/");
+    let is_named = |path: &String| *path == inside || path.starts_with(&folder);
+    let (mut fixed, mut glob) =
+        (if members.contains_key(&inside) { &*inside } else { &folder }, None);
+    if !members.keys().any(is_named) {
+        let pattern = GlobBuilder::new(&inside).literal_separator(true).build();
+        glob = Some(pattern.map_err(Error::invalid)?.compile_matcher());
+        fixed = inside.split(['*', '?', '[', '{', '\\']).next().unwrap_or_default();
+    }
+    let root = &fixed[..fixed.rfind('/').map_or(0, |at| at + 1)];
+    let chosen = members.iter().filter_map(|(path, member)| {
+        let is_wanted = glob.as_ref().map_or_else(|| is_named(path), |glob| glob.is_match(path));
+        Some((path.strip_prefix(root).filter(|_| is_wanted)?.to_owned(), member.clone()))
+    });
+    let chosen: BTreeMap<_, _> = chosen.collect();
+    if chosen.is_empty() {
+        let paths: Vec<_> = members.keys().collect();
+        return Err(Error::not_found(format!("holds no `{inside}`, but {}", some_of(&paths))));
+    }
+    Ok((root.to_owned(), chosen))
+}
+
+struct Archive {
+    outer: Arc<CachedObject>,
+    /// The folder in it that keys are below, with its final `/`.
+    root: String,
+    members: BTreeMap<String, Member>,
+    /// By where they begin in the archive.
+    streams: Mutex<LruCache<u64, Arc<Packed>>>,
+}
+
+impl Archive {
+    fn stream(&self, start: u64, open: impl FnOnce() -> Packed) -> Arc<Packed> {
+        let mut streams = self.streams.lock();
+        if streams.len() > OPEN_STREAMS {
+            streams.pop_lru();
+        }
+        streams.get_or_insert(start, || Arc::new(open())).clone()
+    }
+}
+
+#[async_trait]
+impl Source for Archive {
+    fn url(&self, key: &str) -> String {
+        format!("{}!{}{key}", self.outer.url(), self.root)
+    }
+
+    async fn list(&self) -> Result<Vec<Object>> {
+        futures::stream::iter(self.members.keys()).then(|key| self.stat(key)).try_collect().await
+    }
+
+    async fn stat(&self, key: &str) -> Result<Object> {
+        let member = self.members.get(key);
+        let member = member.ok_or_else(|| Error::not_found("no such member").at(self.url(key)))?;
+        let version = format!("{}:{}", self.outer.size(), self.outer.object.version);
+        Ok(Object { key: key.to_owned(), size: member.size, version })
+    }
+
+    async fn read(&self, object: &Object, range: Range<u64>) -> Result<Body> {
+        let url = self.url(&object.key);
+        if self.stat(&object.key).await.ok().as_ref() != Some(object) {
+            return Err(Error::changed(&url));
+        }
+        let (member, outer) = (&self.members[&object.key], &self.outer);
+        let start = member.data_start(outer).await.map_err(|error| blame(&outer.url(), error))?;
+        let shifted = start + range.start..start + range.end;
+        let (stream, range) = match member.storage {
+            Storage::Tar | Storage::ZipStored => {
+                return outer.source.read(&outer.object, shifted).await;
+            }
+            Storage::PackedTar => (self.stream(0, || Packed::whole(outer)), shifted),
+            Storage::ZipPacked { method, len, crc } => {
+                let codec = members::zip_codec(method).at(&url)?;
+                let open = || Packed::member(outer, start..start + len, codec, member.size, crc);
+                (self.stream(start, open), range)
+            }
+        };
+        let blocks = futures::stream::iter(range.start / BLOCK..range.end.div_ceil(BLOCK));
+        let outer_url = outer.url();
+        let pieces = blocks.then(move |number| {
+            let (stream, range) = (stream.clone(), range.clone());
+            async move { stream.piece(number, range).await }
+        });
+        let blame = move |error: Error| match error.to_string().starts_with(&outer_url) {
+            true => error,
+            false => error.at(&url),
+        };
+        Ok(pieces.map_err(blame).boxed())
+    }
 }

@@ -1,0 +1,278 @@
+//! What an archive holds, and where.
+
+use std::collections::BTreeMap;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use tar::EntryType;
+use tokio::sync::OnceCell;
+
+use super::packed::Packed;
+use super::unpack::{Codec, peek};
+use crate::base::units::some_of;
+use crate::base::{Error, Result};
+use crate::cache::{CachedObject, Part};
+
+const VERSION: u32 = 1;
+/// Headers are fetched with this much after them, which covers many small members at once and
+/// little of a large one.
+const HEADER_READ: u64 = 64 << 10;
+const TAR_BLOCK: u64 = 512;
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub enum Storage {
+    Tar,
+    /// In a compressed tar, whose unpacked bytes the offset counts.
+    PackedTar,
+    ZipStored,
+    ZipPacked {
+        method: Method,
+        len: u64,
+        crc: u32,
+    },
+}
+
+/// A zip's number for a way of compressing. `None` if the member is encrypted.
+type Method = Option<u16>;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Member {
+    pub size: u64,
+    pub storage: Storage,
+    /// Of its data in a tar, and of its header in a zip.
+    offset: u64,
+    #[serde(skip)]
+    data_start: OnceCell<u64>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Contents {
+    version: u32,
+    members: BTreeMap<String, Member>,
+    /// Those that lead out of the archive.
+    left_out: Vec<String>,
+}
+
+fn damaged(problem: impl std::fmt::Display) -> Error {
+    Error::failed(format!("the archive is damaged or truncated ({problem}); upload it again"))
+}
+
+/// An error of the source's as it is, and one of the archive's library in context.
+fn explain(error: io::Error) -> Error {
+    // Not the library's own text: that may quote the bytes that it took for a name.
+    error.downcast::<Error>().unwrap_or_else(|_| damaged("a header is missing or wrong"))
+}
+
+pub fn zip_codec(method: Method) -> Result<Codec> {
+    match method {
+        Some(8) => Ok(Codec::Deflate),
+        Some(12) => Ok(Codec::Bzip2),
+        Some(93) => Ok(Codec::Zstd),
+        Some(95) => Ok(Codec::Xz),
+        Some(other) => Err(Error::failed(format!(
+            "zip's compression method {other} is not read; extract it, or zip it again with deflate"
+        ))),
+        None => Err(Error::failed("it is encrypted; extract it first")),
+    }
+}
+
+/// `path` with no empty, `.` or `..` parts, or `None` if it leads out of the archive.
+pub fn normal(path: &str) -> Option<String> {
+    let mut parts = Vec::new();
+    for part in path.split('/') {
+        match part {
+            "" | "." => {}
+            ".." => drop(parts.pop()?),
+            _ if part.contains('\0') => return None,
+            _ => parts.push(part),
+        }
+    }
+    Some(parts.join("/"))
+}
+
+impl Member {
+    fn new(size: u64, storage: Storage, offset: u64) -> Self {
+        Self { size, storage, offset, data_start: OnceCell::new() }
+    }
+
+    /// In a zip that takes a look at the member's own header, which listing does not pay for.
+    pub async fn data_start(&self, outer: &CachedObject) -> Result<u64> {
+        const HEADER: u64 = 30;
+        let len = match self.storage {
+            Storage::Tar | Storage::PackedTar => return Ok(self.offset),
+            Storage::ZipStored => self.size,
+            Storage::ZipPacked { len, .. } => len,
+        };
+        let find = async || {
+            let header = outer.peek(self.offset..self.offset.saturating_add(HEADER)).await?;
+            let &[b'P', b'K', 3, 4, .., a, b, c, d] = &header[..] else {
+                return Err(damaged("a member's header is missing"));
+            };
+            let [name, extra] = [[a, b], [c, d]].map(|len| u64::from(u16::from_le_bytes(len)));
+            let start = self.offset + HEADER + name + extra;
+            let fits = start.saturating_add(len) <= outer.size();
+            if fits { Ok(start) } else { Err(damaged("a member runs past the end")) }
+        };
+        self.data_start.get_or_try_init(find).await.copied()
+    }
+}
+
+impl Contents {
+    /// Of two members with one path the later wins, as when they are extracted.
+    fn add(&mut self, name: &str, member: Member) {
+        match normal(name).filter(|path| !path.is_empty()) {
+            Some(path) => drop(self.members.insert(path, member)),
+            None => self.left_out.push(name.to_owned()),
+        }
+    }
+
+    /// Gives where the last member ends.
+    fn add_tar(&mut self, entries: tar::Entries<impl Read>, storage: Storage) -> Result<u64> {
+        let (mut end, mut symbolic) = (0, Vec::new());
+        for entry in entries {
+            let entry = entry.map_err(explain)?;
+            let name = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
+            let link =
+                entry.link_name_bytes().map(|link| String::from_utf8_lossy(&link).into_owned());
+            end = entry.raw_file_position().saturating_add(entry.size());
+            match (entry.header().entry_type(), link) {
+                (kind, _) if kind.is_gnu_sparse() || name.contains("GNUSparseFile.") => {
+                    let problem = "sparse members are not read; pack it again without --sparse";
+                    return Err(Error::failed(problem).at(name));
+                }
+                (EntryType::Regular | EntryType::Continuous, _) if !name.ends_with('/') => {
+                    self.add(&name, Member::new(entry.size(), storage, entry.raw_file_position()));
+                }
+                (EntryType::Link, Some(target)) => self.link(name, &target),
+                (EntryType::Symlink, Some(target)) if !target.starts_with('/') => {
+                    symbolic.push((format!("{name}/../{target}"), name));
+                }
+                (EntryType::Symlink, _) => self.left_out.push(name),
+                _ => {}
+            }
+        }
+        symbolic.into_iter().for_each(|(target, name)| self.link(name, &target));
+        Ok(end)
+    }
+
+    fn link(&mut self, name: String, target: &str) {
+        match normal(target).and_then(|target| self.members.get(&target)) {
+            Some(member) => self.add(&name, member.clone()),
+            None => self.left_out.push(name),
+        }
+    }
+
+    fn add_zip(&mut self, file: Headers) -> Result<()> {
+        let explain = |error| match error {
+            zip::result::ZipError::Io(error) => explain(error),
+            error => damaged(error),
+        };
+        let zip = zip::ZipArchive::new(file).map_err(explain)?;
+        for number in 0..zip.len() {
+            let entry = zip.by_index_data(number).map_err(explain)?;
+            // Some of Windows' own tools write backslashes.
+            let name = entry.name().map_err(explain)?.replace('\\', "/");
+            #[allow(deprecated, reason = "methods whose features are off have only their numbers")]
+            let method = (!entry.encrypted()).then(|| entry.compression().to_u16());
+            let storage = match method {
+                Some(0) => Storage::ZipStored,
+                _ => {
+                    Storage::ZipPacked { method, len: entry.compressed_size(), crc: entry.crc32() }
+                }
+            };
+            if entry.is_symlink() {
+                self.left_out.push(name);
+            } else if !name.ends_with('/') {
+                self.add(&name, Member::new(entry.size(), storage, entry.header_start()));
+            }
+        }
+        Ok(())
+    }
+
+    fn read(outer: &Arc<CachedObject>, packed: &Packed) -> Result<Self> {
+        let mut this = Self { version: VERSION, ..Self::default() };
+        let head = peek(outer, 0..HEADER_READ)?;
+        let is_tar = head.get(257..262) == Some(b"ustar");
+        let is_named_zip = outer.object.key.to_ascii_lowercase().ends_with(".zip");
+        let file = Headers { object: outer.clone(), offset: 0, held: (0, head.clone()) };
+        let (end, size) = if !is_tar && head.starts_with(b"version https://git-lfs") {
+            return Err(Error::failed("this is a Git LFS pointer; run `git lfs pull`"));
+        } else if !is_tar && head.trim_ascii_start().starts_with(b"<") {
+            return Err(Error::failed("this is a web page; the download may have needed a login"));
+        } else if !is_tar && Codec::of(&head).is_some() {
+            let mut tar = tar::Archive::new(packed.reader().take(u64::MAX));
+            tar.set_ignore_zeros(true);
+            let end = this.add_tar(tar.entries().map_err(explain)?, Storage::PackedTar)?;
+            (end, u64::MAX - tar.into_inner().limit())
+        } else if !is_tar && (is_named_zip || head.starts_with(b"PK\x03\x04")) {
+            return this.add_zip(file).map(|()| this);
+        } else {
+            let mut tar = tar::Archive::new(file);
+            tar.set_ignore_zeros(true);
+            (this.add_tar(tar.entries_with_seek().map_err(explain)?, Storage::Tar)?, outer.size())
+        };
+        // Without the block of zeros that ends a tar, it may have been cut between two members.
+        if size / TAR_BLOCK <= end.div_ceil(TAR_BLOCK) {
+            return Err(damaged("its end is missing"));
+        }
+        Ok(this)
+    }
+}
+
+/// An archive's members by path. For a compressed tar that takes a pass over all of it, so the
+/// list is kept in the cache. This blocks.
+pub fn list(outer: &Arc<CachedObject>) -> Result<BTreeMap<String, Member>> {
+    let packed = Packed::whole(outer);
+    let saved = outer.cache.read(&packed.entries().key(Part::Listing));
+    let saved = saved.and_then(|bytes| serde_json::from_slice::<Contents>(&bytes).ok());
+    let contents = match saved.filter(|saved| saved.version == VERSION) {
+        Some(saved) => saved,
+        None => {
+            let contents = Contents::read(outer, &packed)?;
+            packed
+                .entries()
+                .save(Part::Listing, &serde_json::to_vec(&contents).unwrap_or_default());
+            contents
+        }
+    };
+    if !contents.left_out.is_empty() {
+        let (url, names) = (outer.url(), some_of(&contents.left_out));
+        log::warn!("{url}: left out {names}: not a file within the archive");
+    }
+    Ok(contents.members)
+}
+
+/// An archive, for a library that seeks from header to header.
+struct Headers {
+    object: Arc<CachedObject>,
+    offset: u64,
+    /// The last bytes fetched, and where they begin.
+    held: (u64, Bytes),
+}
+
+impl Read for Headers {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let held = self.held.0..self.held.0 + self.held.1.len() as u64;
+        if !held.contains(&self.offset) {
+            let range = self.offset..self.offset.saturating_add(HEADER_READ);
+            self.held = (self.offset, peek(&self.object, range)?);
+        }
+        let len = (&self.held.1[(self.offset - self.held.0) as usize..]).read(out)?;
+        self.offset += len as u64;
+        Ok(len)
+    }
+}
+
+impl Seek for Headers {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let offset = match to {
+            SeekFrom::Start(offset) => Some(offset),
+            SeekFrom::End(by) => self.object.size().checked_add_signed(by),
+            SeekFrom::Current(by) => self.offset.checked_add_signed(by),
+        };
+        self.offset = offset.ok_or(io::ErrorKind::InvalidInput)?;
+        Ok(self.offset)
+    }
+}

@@ -1,0 +1,130 @@
+//! The codecs, each of which decodes one stream of a file that may join many.
+
+use liblzma::stream as xz;
+use zstd::stream::raw::{self as zstd_raw, Operation};
+
+use super::gzip::Gzip;
+use crate::base::{Error, Result};
+
+/// What `zstd --long=31` needs, and the most that xz may ask for too.
+const LARGEST_WINDOW_LOG: u32 = 31;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Codec {
+    Gzip = 1,
+    Zstd = 2,
+    Bzip2 = 3,
+    Xz = 4,
+    /// A zip's member.
+    Deflate = 5,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reached {
+    Nothing,
+    /// A place at which [`Stream::checkpoint`] works.
+    Boundary,
+    End,
+}
+
+pub struct Step {
+    pub read: usize,
+    pub written: usize,
+    pub reached: Reached,
+}
+
+impl Step {
+    fn new(read: u64, written: u64, has_ended: bool) -> Self {
+        let reached = if has_ended { Reached::End } else { Reached::Nothing };
+        Self { read: read as usize, written: written as usize, reached }
+    }
+}
+
+pub trait Stream: Send {
+    fn run(&mut self, input: &[u8], out: &mut [u8]) -> Result<Step>;
+
+    /// What it takes to go on from the boundary just reached.
+    fn checkpoint(&mut self) -> Vec<u8> {
+        Vec::new()
+    }
+
+    /// Gets ready for another stream, and says whether it could.
+    fn reset(&mut self) -> bool {
+        false
+    }
+}
+
+impl Codec {
+    /// The codec of a file that begins with `head`.
+    pub fn of(head: &[u8]) -> Option<Self> {
+        match head {
+            [0x1f, 0x8b, ..] => Some(Self::Gzip),
+            // The second is a skippable frame, with which pzstd begins.
+            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Self::Zstd),
+            [b'B', b'Z', b'h', b'1'..=b'9', b'1' | 0x17, ..] => Some(Self::Bzip2),
+            [0xfd, b'7', b'z', b'X', b'Z', ..] => Some(Self::Xz),
+            _ => None,
+        }
+    }
+
+    pub(super) fn numbered(number: u8) -> Option<Self> {
+        let all = [Self::Gzip, Self::Zstd, Self::Bzip2, Self::Xz, Self::Deflate];
+        all.into_iter().find(|&codec| codec as u8 == number)
+    }
+
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Gzip => "gzip",
+            Self::Zstd => "zstd",
+            Self::Bzip2 => "bzip2",
+            Self::Xz => "xz",
+            Self::Deflate => "deflate",
+        }
+    }
+
+    /// A stream from its beginning, or from a checkpoint if that is not empty.
+    pub(super) fn stream(self, checkpoint: &[u8]) -> Result<Box<dyn Stream>> {
+        Ok(match self {
+            Self::Gzip | Self::Deflate => Box::new(Gzip::new(self == Self::Gzip, checkpoint)?),
+            Self::Zstd => {
+                let mut decoder = zstd_raw::Decoder::new()?;
+                decoder.set_parameter(zstd_raw::DParameter::WindowLogMax(LARGEST_WINDOW_LOG))?;
+                Box::new(decoder)
+            }
+            Self::Bzip2 => Box::new(bzip2::Decompress::new(false)),
+            Self::Xz => Box::new(
+                xz::Stream::new_stream_decoder(1 << LARGEST_WINDOW_LOG, 0)
+                    .map_err(Error::failed)?,
+            ),
+        })
+    }
+}
+
+impl Stream for zstd_raw::Decoder<'static> {
+    fn run(&mut self, input: &[u8], out: &mut [u8]) -> Result<Step> {
+        let status = self.run_on_buffers(input, out)?;
+        Ok(Step::new(status.bytes_read as u64, status.bytes_written as u64, status.remaining == 0))
+    }
+
+    fn reset(&mut self) -> bool {
+        self.reinit().is_ok()
+    }
+}
+
+impl Stream for bzip2::Decompress {
+    fn run(&mut self, input: &[u8], out: &mut [u8]) -> Result<Step> {
+        let (read, written) = (self.total_in(), self.total_out());
+        let has_ended =
+            self.decompress(input, out).map_err(Error::failed)? == bzip2::Status::StreamEnd;
+        Ok(Step::new(self.total_in() - read, self.total_out() - written, has_ended))
+    }
+}
+
+impl Stream for xz::Stream {
+    fn run(&mut self, input: &[u8], out: &mut [u8]) -> Result<Step> {
+        let (read, written) = (self.total_in(), self.total_out());
+        let status = self.process(input, out, xz::Action::Run).map_err(Error::failed)?;
+        let has_ended = status == xz::Status::StreamEnd;
+        Ok(Step::new(self.total_in() - read, self.total_out() - written, has_ended))
+    }
+}

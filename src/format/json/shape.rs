@@ -1,0 +1,86 @@
+//! How a JSON file is laid out, from its beginning.
+
+use super::scan::value_len;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shape {
+    Lines,
+    /// One array, whose elements are the records.
+    List,
+    /// Objects that do not keep to a line each.
+    Objects,
+    /// One line that opens an array, and so far nothing after it; or only white space.
+    Unsure,
+}
+
+pub fn shape(head: &[u8]) -> Shape {
+    let head = head.trim_ascii_start();
+    let (line, rest) = head.split_at(memchr::memchr(b'\n', head).unwrap_or(head.len()));
+    let after_value = value_len(line).map(|len| line[len..].trim_ascii());
+    let next_line = rest.split(|&byte| byte == b'\n').find(|line| !line.trim_ascii().is_empty());
+    let line = line.trim_ascii_end();
+    match (line.first(), after_value, next_line) {
+        (None, ..) | (Some(b'['), _, None) => Shape::Unsure,
+        (Some(b'['), None, Some(_)) => Shape::List,
+        (Some(b'{'), Some([b'{', ..]), _) => Shape::Objects,
+        // An object that its line leaves open is a bad line, unless the next one carries it on.
+        (Some(b'{'), None, Some([b' ' | b'\t' | b'"' | b'}' | b']' | b',', ..])) => Shape::Objects,
+        (Some(b'{'), None, Some(next)) if line.ends_with(b"[") && !is_record(next) => {
+            Shape::Objects
+        }
+        _ => Shape::Lines,
+    }
+}
+
+fn is_record(line: &[u8]) -> bool {
+    line.starts_with(b"{") && value_len(line) == Some(line.trim_ascii_end().len())
+}
+
+/// If `head` begins one object and nothing is seen after it: its key with the longest array of
+/// objects.
+pub fn rows_key(head: &[u8]) -> Option<String> {
+    let head = head.trim_ascii();
+    if value_len(head).is_some_and(|len| len < head.len()) {
+        return None;
+    }
+    let (mut rest, mut best) = (head.strip_prefix(b"{")?, None);
+    while let Some((key, value)) = member(rest) {
+        let len = value_len(value).unwrap_or(value.len());
+        if value.strip_prefix(b"[").is_some_and(|list| list.trim_ascii_start().starts_with(b"{")) {
+            best = best.max(Some((len, key)));
+        }
+        rest = value[len..].trim_ascii_start().strip_prefix(b",").unwrap_or_default();
+    }
+    best.map(|(_, key)| key)
+}
+
+/// The key that `bytes` begin with, and what follows its colon.
+fn member(bytes: &[u8]) -> Option<(String, &[u8])> {
+    let (key, rest) = bytes.split_at(value_len(bytes)?);
+    let value = rest.trim_ascii_start().strip_prefix(b":")?.trim_ascii_start();
+    Some((serde_json::from_slice(key).ok()?, value))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_lines_tell_the_shape() {
+        for (head, expected) in [
+            ("{\"a\":1}\n{\"a\":2}\n", Shape::Lines),
+            ("{\"a\":\n{\"a\":2}\n", Shape::Lines),
+            ("{\"a\":[\n{\"a\":2}\n", Shape::Lines),
+            ("{\"a\":\"a long first li", Shape::Lines),
+            ("[1,2]\n[3,4]\n", Shape::Lines),
+            ("[\n  {\n", Shape::List),
+            ("[{\"a\":1},\n{\"a\":2}]", Shape::List),
+            ("[{\"a\":1},{\"a\":2}]\n", Shape::Unsure),
+            ("{\r\n  \"a\": 1\r\n}", Shape::Objects),
+            ("{\"a\":1}{\"a\":2}", Shape::Objects),
+            ("{\"rows\":[\n{\"a\":1},\n", Shape::Objects),
+        ] {
+            assert_eq!(shape(head.as_bytes()), expected, "{head}");
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! What a shard's path says of it.
+
+use percent_encoding::percent_decode_str;
+
+use super::{Format, csv, json, text};
+use crate::base::Result;
+
+const CODECS: [&str; 8] = ["gz", "gzip", "bgz", "zst", "zstd", "bz2", "bzip2", "xz"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
+pub enum FormatName {
+    #[value(alias = "ndjson")]
+    Jsonl,
+    Json,
+    Parquet,
+    Csv,
+    Tsv,
+    #[value(alias = "txt")]
+    Text,
+}
+
+/// A path's extension in lower case, below its codec's, and whether it has one of those.
+pub fn extension(path: &str) -> (String, bool) {
+    let name = path.rsplit('/').next().unwrap_or(path).to_ascii_lowercase();
+    let (stem, last) = name.rsplit_once('.').unwrap_or_default();
+    match CODECS.contains(&last) {
+        true => (stem.rsplit_once('.').unwrap_or_default().1.to_owned(), true),
+        false => (last.to_owned(), false),
+    }
+}
+
+pub fn is_named_lines(path: &str) -> bool {
+    FormatName::of(path) == Some(FormatName::Jsonl)
+}
+
+impl FormatName {
+    pub fn of(path: &str) -> Option<Self> {
+        Some(match &*extension(path).0 {
+            "jsonl" | "ndjson" => Self::Jsonl,
+            "json" | "jsonlines" | "ldjson" => Self::Json,
+            "parquet" | "parq" | "pq" => Self::Parquet,
+            "csv" => Self::Csv,
+            "tsv" | "tab" => Self::Tsv,
+            "txt" | "text" => Self::Text,
+            _ => return None,
+        })
+    }
+
+    /// JSON and JSON Lines count as one format.
+    pub fn family(self) -> Self {
+        if self == Self::Json { Self::Jsonl } else { self }
+    }
+
+    pub fn format(self) -> Result<&'static dyn Format> {
+        match self {
+            Self::Jsonl | Self::Json => Ok(&json::Json),
+            Self::Csv => Ok(&csv::COMMAS),
+            Self::Tsv => Ok(&csv::TABS),
+            Self::Text => Ok(&text::Text),
+            #[cfg(feature = "parquet")]
+            Self::Parquet => Ok(&super::parquet::Parquet),
+            #[cfg(not(feature = "parquet"))]
+            Self::Parquet => Err(crate::base::Error::failed(
+                "this recordfs was built without Parquet; build it with the `parquet` feature",
+            )),
+        }
+    }
+}
+
+/// The columns that Hive keeps as `name=value` folders.
+pub fn partitions(path: &str) -> Vec<(String, Option<String>)> {
+    let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
+    let folders = path.rsplit_once('/').unwrap_or_default().0.split('/');
+    let pairs = folders.filter_map(|folder| folder.split_once('='));
+    pairs
+        .filter(|(name, _)| !name.is_empty())
+        .map(|(name, value)| {
+            (decode(name), (value != "__HIVE_DEFAULT_PARTITION__").then(|| decode(value)))
+        })
+        .collect()
+}
