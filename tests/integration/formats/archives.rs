@@ -1,0 +1,72 @@
+//! Tar and zip as sources.
+
+use super::*;
+
+fn tar(members: &[(&str, &[u8])]) -> Vec<u8> {
+    let mut builder = tar::Builder::new(Vec::new());
+    for (name, content) in members {
+        // The builder's own way of setting a name refuses `..`.
+        let mut header = tar::Header::new_gnu();
+        header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
+        header.set_size(content.len() as u64);
+        header.set_cksum();
+        builder.append(&header, *content).unwrap();
+    }
+    builder.into_inner().unwrap()
+}
+
+fn zip(members: &[(&str, &[u8])], method: zip::CompressionMethod) -> Vec<u8> {
+    let mut writer = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    for (name, content) in members {
+        let options = zip::write::SimpleFileOptions::default().compression_method(method);
+        writer.start_file(*name, options).unwrap();
+        writer.write_all(content).unwrap();
+    }
+    writer.finish().unwrap().into_inner()
+}
+
+#[test]
+fn members_are_shards_and_are_read_by_range_where_they_can_be() {
+    let (big, small) = ((0..1000).map(noisy_record).collect::<String>(), noisy_record(1000));
+    let packed = gzip(&small);
+    let members =
+        [("./d/a.jsonl", big.as_bytes()), ("d/e/b.jsonl.gz", &packed), ("../x.jsonl", b"{}")];
+    let sandbox = Sandbox::new();
+    let origin = Origin::new(sandbox.path(""));
+    for (name, content, is_by_range) in [
+        ("a.tar", tar(&members), true),
+        ("a.tgz", gzip(tar(&members)), false),
+        ("stored.zip", zip(&members, zip::CompressionMethod::Stored), true),
+        ("deflated.zip", zip(&members, zip::CompressionMethod::Deflated), true),
+    ] {
+        write(sandbox.path(name), &content);
+        origin.take_sent();
+        for inside in ["d/e", "d/e/b.jsonl.gz", "d/*/*.gz"] {
+            assert_eq!(cat(&sandbox, &origin.url(&format!("{name}!{inside}")), &[]).0, small);
+        }
+        assert!(!is_by_range || origin.take_sent() < MIB * 3 / 2, "{name}");
+        let mount = sandbox.mount(&[&origin.url(name), "--batch-size", "500"]);
+        assert_contains(&mount.warnings, &["left out ../x.jsonl"]);
+        assert_eq!(mount.list("files"), ["d"]);
+        assert_each_once(ids(&mount.drain("session")), 1001);
+        assert!(mount.read("files/d/a.jsonl") == big, "{name}");
+        write(sandbox.path("info.json"), mount.read("info.json"));
+        let flags = ["--manifest", "info.json", "--cache-size", "1KiB"];
+        assert!(cat(&sandbox, &origin.url(name), &flags).0 == big.clone() + &small, "{name}");
+
+        let cut = format!("cut-{name}");
+        write(sandbox.path(&cut), &content[..content.len() / 1024 * 512]);
+        assert_contains(&sandbox.fail(1, &["cat", &cut, "count"]), &[&cut, "truncated"]);
+    }
+    assert_contains(&sandbox.fail(1, &["cat", "a.tar!nothing", "count"]), &["holds no `nothing`"]);
+    assert_contains(&sandbox.fail(2, &["cat", "a.tar!../x.jsonl", "count"]), &["leads out"]);
+}
+
+#[test]
+fn an_archives_published_index_is_not_its_folders() {
+    let sandbox = Sandbox::new();
+    write(sandbox.path("d/a.tar"), tar(&[("a.jsonl", b"{}\n")]));
+    sandbox.run(&["index", "d/a.tar", "--publish"]);
+    assert!(sandbox.path("d/_recordfs/a.tar").exists());
+    assert!(!sandbox.path("d/_recordfs/manifest.json").exists());
+}

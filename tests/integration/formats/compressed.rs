@@ -1,0 +1,121 @@
+//! Compressed shards: seek points, damage and the order.
+
+use std::io::Read;
+
+use super::*;
+
+#[test]
+fn every_codec_reads_joined_streams_and_refuses_cut_or_damaged_ones() {
+    fn all(mut encoder: impl Read) -> Vec<u8> {
+        let mut out = Vec::new();
+        encoder.read_to_end(&mut out).unwrap();
+        out
+    }
+    let (sandbox, lines) = (Sandbox::new(), records(0..200, 100));
+    for codec in ["gz", "zst", "bz2", "xz"] {
+        let pack = |text: &str| match codec {
+            "gz" => gzip(text),
+            "zst" => {
+                let mut encoder = zstd::stream::read::Encoder::new(text.as_bytes(), 1).unwrap();
+                encoder.include_checksum(true).unwrap();
+                all(encoder)
+            }
+            "bz2" => all(bzip2::read::BzEncoder::new(text.as_bytes(), bzip2::Compression::fast())),
+            _ => all(liblzma::read::XzEncoder::new(text.as_bytes(), 0)),
+        };
+        let whole = [pack(&lines[..5000]), vec![0; 4], pack(""), pack(&lines[5000..])].concat();
+        let name = format!("whole.jsonl.{codec}");
+        write(sandbox.path(&name), &whole);
+        assert!(cat(&sandbox, &name, &[]).0 == lines, "{codec}");
+        let mut flipped = whole.clone();
+        flipped[whole.len() - 300] ^= 0x10;
+        let (cut, junk) = (whole[..whole.len() - 3].to_vec(), [&whole, &b"junk"[..]].concat());
+        for (name, content) in [("cut", cut), ("flipped", flipped), ("junk", junk)] {
+            let name = format!("{name}.jsonl.{codec}");
+            write(sandbox.path(&name), content);
+            assert_contains(
+                &sandbox.fail(1, &["cat", &name, "count"]),
+                &[&name, "upload it again"],
+            );
+        }
+    }
+}
+
+#[test]
+fn a_published_index_takes_a_read_near_its_record() {
+    let sandbox = Sandbox::new();
+    let lines: String = (0..5000).map(noisy_record).collect();
+    let frames: Vec<u8> = lines.as_bytes().chunks(700_000).flat_map(zstd).collect();
+    for (folder, name, content) in [("g", "d.jsonl.gz", gzip(&lines)), ("z", "d.jsonl.zst", frames)]
+    {
+        assert!(content.len() as u64 > 14 * MIB);
+        write(sandbox.path(folder).join(name), content);
+        sandbox.run(&["index", folder, "--publish"]);
+        let origin = Origin::new(sandbox.path(folder));
+        for id in [3100, 4200, 4999] {
+            let (path, cache) = (format!("records/{id}.json"), format!("cache-{folder}{id}"));
+            let record = sandbox.run(&["cat", &origin.url(""), &path, "--cache-dir", &cache]);
+            assert!(record == noisy_record(id), "{name}: {id}");
+            let sent = origin.take_sent();
+            assert!(sent <= 8 * MIB, "{name}: record {id} fetched {sent} bytes");
+        }
+    }
+    let cached = files_below(&sandbox.path("cache"));
+    assert!(!cached.iter().any(|path| path.to_string_lossy().contains(".lines.")));
+}
+
+#[test]
+fn with_no_room_in_the_cache_an_epoch_still_fetches_a_shard_about_once() {
+    let sandbox = Sandbox::new();
+    let packed = zstd((0..4000).map(noisy_record).collect::<String>());
+    write(sandbox.path("d/d.jsonl.zst"), &packed);
+    let origin = Origin::new(sandbox.path("d"));
+    let flags = ["--cache-size", "512KiB", "--window", "4MiB", "--batch-size", "200"];
+    let mount = sandbox.mount(&[&[&*origin.url("")], &flags[..]].concat());
+    // The second time the counts are known, so a window asks for all of its chunks at once.
+    for session in ["session", "sessions/epoch=1"] {
+        assert_each_once(ids(&mount.drain(session)), 4000);
+        let sent = origin.take_sent();
+        assert!(sent < packed.len() as u64 * 5 / 2, "{session} fetched {sent} bytes");
+    }
+}
+
+#[test]
+fn an_endless_line_is_refused_at_the_limit_under_a_cap_on_memory() {
+    let sandbox = Sandbox::new();
+    write(sandbox.path("d.jsonl.zst"), zstd(vec![b'x'; 16 << 20]).repeat(256));
+    let script = "ulimit -d 900000; recordfs cat d.jsonl.zst count 2>&1 || echo exit $?";
+    assert_contains(&sandbox.shell(script), &["d.jsonl.zst", "limit of 256 MiB", "exit 1"]);
+}
+
+#[test]
+fn the_order_of_gzip_shards_never_changes() {
+    let sandbox = Sandbox::new();
+    for shard in 0..3 {
+        let lines = records(shard * 1000..(shard + 1) * 1000, 2500);
+        write(sandbox.path(format!("d/{shard}.jsonl.gz")), gzip(lines));
+    }
+    let mount = sandbox.mount(&["d", "--window", "2MiB", "--batch-size", "4", "--seed", "7"]);
+    let batches = [0, 400, 749].map(|batch| mount.read(&format!("session/batches/{batch}.jsonl")));
+    assert_eq!(
+        checked_ids(&batches.concat(), 2500),
+        [1369, 1263, 1241, 203, 2414, 2069, 1822, 2357, 2964, 2893, 2873, 2926]
+    );
+}
+
+#[test]
+#[ignore = "decodes a gibibyte"]
+fn a_batch_draws_on_most_of_64_compressed_shards() {
+    let sandbox = Sandbox::new();
+    for shard in 0..64 {
+        let line = format!("{{\"id\":{shard},\"text\":\"{}\"}}\n", "x".repeat(8170));
+        write(sandbox.path(format!("d/{shard:02}.jsonl.zst")), zstd(line.repeat(2048)));
+    }
+    let mount = sandbox.mount(&["d", "--batch-size", "256"]);
+    let topics =
+        |batch: String| ids(&batch).into_iter().collect::<std::collections::HashSet<_>>().len();
+    let topics: Vec<usize> = mount.batches("session").map(topics).collect();
+    let mean = topics.iter().sum::<usize>() as f64 / topics.len() as f64;
+    println!("a batch draws on {mean:.1} shards");
+    assert!(topics.len() == 512 && mean >= 55.0, "{mean}");
+}
