@@ -9,6 +9,7 @@ use std::os::unix::fs::{FileExt, PermissionsExt, symlink};
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
+use super::archive::unpack::Unpacker;
 use super::object::About;
 use super::unit::{EXTRACTED, Unit};
 use super::{Cache, CachedObject};
@@ -177,7 +178,7 @@ impl Unit {
             let (file, mut head) = (File::open(local.local_path().unwrap_or_default())?, [0; 2]);
             match file.read_exact_at(&mut head, 0).map_err(damaged).map(|()| &head)? {
                 b"PK" => folder.unzip(file)?,
-                _ => folder.untar(file)?,
+                _ => folder.untar(Unpacker::open(local)?)?,
             }
             folder.make_links()?;
             folder.stored(cache.lock().and_then(|_books| match unit.content().exists() {

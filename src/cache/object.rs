@@ -155,8 +155,11 @@ impl CachedObject {
         if let Some(block) = self.cached_block(number) {
             return Ok(block);
         }
-        stats::MISSES.add(1);
         let span = block_span(number, self.size());
+        if let Some(bytes) = self.read_whole(span.clone()).await {
+            return blocking(move || Ok((self.put(Part::Block(number), &bytes), bytes))).await;
+        }
+        stats::MISSES.add(1);
         let bytes = match self.read_if_ranged(span.clone()).await? {
             Some(bytes) => bytes,
             None => {
@@ -233,6 +236,9 @@ impl CachedObject {
         });
         if let Some(pieces) = cached {
             return Ok(join(pieces));
+        }
+        if let Some(bytes) = self.read_whole(range.clone()).await {
+            return Ok(bytes);
         }
         match (self.read_if_ranged(range.clone()).await?, self.me.upgrade()) {
             (Some(bytes), _) => Ok(bytes),

@@ -56,7 +56,7 @@ pub async fn open(
         )),
         Some("stream+") => super::stream::open(sources, options, cache).await,
         Some(_) => super::servers::open(sources, options, cache).await,
-        None => Ok(Sharded::open(name, sources, options, cache).await?),
+        None => Ok(Sharded::open(name, sources, options, cache).await?.advised().await),
     }
 }
 

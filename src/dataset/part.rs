@@ -75,7 +75,8 @@ impl Part {
         let (text, inside) = archive::split(text);
         let list = |location| list_origin(location, index);
         let (location, listing) = offline::open(text, "all", &options.source, cache, list).await?;
-        let shelf = index.cloned().unwrap_or_else(|| shelf_beside(&location, cache));
+        let mut shelf = index.cloned().unwrap_or_else(|| shelf_beside(&location, cache));
+        shelf.folder.extend(archive::folder(&location, inside));
         let is_dataset = text.starts_with(HUB_DATASET) && Address::parse(text)?.path.is_empty();
         let card =
             if is_dataset { Some(read_card(&location, &listing, cache).await) } else { None };
@@ -128,15 +129,7 @@ impl Part {
             Ok((location, Listing { files: listing.files.clone(), about: Default::default() }))
         };
         let (location, _) = offline::open(outer, "saved", &options.source, cache, trust).await?;
-        // Shards that are not among the files named can only be inside them.
-        let pattern = location.pattern()?;
-        let is_named = |key: &str| match &pattern {
-            Some(pattern) => pattern.takes(key),
-            None => location.file().is_none_or(|file| file == key),
-        };
-        let was_published = listing.files.iter().any(|(path, object)| *path != object.key);
-        let is_inside = !listing.files.iter().all(|(_, object)| is_named(&object.key));
-        if inside.is_some() || (is_inside && (location.file().is_some() || !was_published)) {
+        if archive::folder(&location, inside).is_some() {
             return Ok(Self { listing, ..Self::list(text, None, options, cache).await? });
         }
         Ok(Self { shelf: shelf_beside(&location, cache), location, listing, card: None })
