@@ -66,14 +66,7 @@ impl Summary {
 }
 
 /// Reads every record, and gives `report` what is wrong, in order. An error from that ends it.
-pub async fn check(
-    dataset: &Sharded,
-    report: impl FnMut(Finding) -> Result<()>,
-) -> Result<Summary> {
-    check_with_progress(dataset, report, |_| {}).await
-}
-
-/// As [`check`], telling `progress` the summary so far after each shard.
+/// `progress` is told the summary so far after each shard.
 pub async fn check_with_progress(
     dataset: &Sharded,
     mut report: impl FnMut(Finding) -> Result<()>,

@@ -49,11 +49,17 @@ pub fn refuse_binary(head: &[u8]) -> Result<()> {
         }
         _ if Codec::of(head).is_some() => "this is compressed twice; unpack it once",
         [b'{', b'"', ..] => return Ok(()),
-        _ if head.contains(&0) => {
+        _ if is_binary(head) => {
             "this is not UTF-8 text, gzip, zstd, bzip2 or xz; if it is UTF-16 with no byte-order \
              mark, give --encoding utf-16le or utf-16be"
         }
         _ => return Ok(()),
     };
     Err(Error::failed(problem))
+}
+
+/// A stray NUL in a value below the first line does not make text binary.
+fn is_binary(head: &[u8]) -> bool {
+    let Some(nul) = memchr::memchr(0, head) else { return false };
+    !head[..nul].contains(&b'\n') || str::from_utf8(head).is_err_and(|e| e.error_len().is_some())
 }

@@ -21,6 +21,7 @@ mod validate;
 use crate::base::{Error, Result};
 pub use head::is_plain;
 pub use input::Input;
+pub use names::FormatName;
 pub use reading::Reading;
 pub use select::{Selected, select};
 pub use validate::{Flaw, flaw};

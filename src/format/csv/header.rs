@@ -46,11 +46,16 @@ pub fn doubt(names: &[String]) -> Option<String> {
              name the columns with --names"
         ));
     }
-    let is_title = (names.len() > 1 && names[1..].iter().all(String::is_empty))
+    if names.len() > 1 && names[1..].iter().all(|name| name.starts_with(' ')) {
+        return Some("a space follows each delimiter, and is kept in names and values".to_owned());
+    }
+    let has_gap = names.windows(2).skip(1).any(|pair| pair[0].is_empty() && !pair[1].is_empty());
+    let is_title = has_gap
+        || (names.len() > 1 && names[1..].iter().all(String::is_empty))
         || names.first().is_some_and(|name| name.starts_with("# "));
     is_title.then(|| {
         format!(
-            "its first row, `{}`, is taken for the column names; if it is a title, pass over it \
+            "its first row, which begins `{}`, is taken for the column names; if it is a title, pass over it \
              with --skip-lines",
             names[0]
         )

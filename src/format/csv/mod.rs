@@ -93,11 +93,12 @@ impl Format for Csv {
             }
             None => self.begin(&input, reading)?,
         };
-        let names = header::distinct(names);
+        let named = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
+        let (written, names) = (names.clone(), header::distinct(names));
         let chosen = if names.is_empty() { Vec::new() } else { reading.choose_columns(&names)? };
         let keys = chosen.into_iter().enumerate();
         let keys = keys.map(|(nth, column)| (escape::key(nth, &names[column]), column)).collect();
-        Ok(Box::new(Table { rows, names, keys }))
+        Ok(Box::new(Table { rows, names: written, named, keys }))
     }
 }
 
@@ -185,8 +186,8 @@ impl Rows {
             } else {
                 str::from_utf8(raw).is_err().then_some(NOT_UTF_8)
             };
-            // 0x1a is how DOS ends a file.
-            let is_blank = self.fields.len() == 1 && raw.iter().all(|b| b" \t\x1a".contains(b));
+            // A spreadsheet saves a blank row as its delimiters, and DOS ends a file with 0x1a.
+            let is_blank = raw.iter().all(|b| *b == self.delimiter || b" \t\x1a".contains(b));
             tap.content.line = line + more_lines;
             tap.content.consume(end);
             (tap.given, self.consumed) = (tap.given - end, self.consumed + end as u64);
@@ -199,7 +200,10 @@ impl Rows {
 
 struct Table {
     rows: Rows,
+    /// As the header has them.
     names: Vec<String>,
+    /// The columns from this one on have no names: each line ends with a delimiter, most likely.
+    named: usize,
     /// What to write before each value, and which column that is.
     keys: Vec<(Vec<u8>, usize)>,
 }
@@ -219,9 +223,13 @@ impl Table {
 
     fn write(&self, out: &mut Vec<u8>) {
         out.push(b'{');
-        for (key, column) in &self.keys {
+        for (nth, (key, column)) in self.keys.iter().enumerate() {
+            let value = self.rows.fields.get(*column);
+            if nth > 0 && *column >= self.named && value.is_none_or(<[u8]>::is_empty) {
+                continue;
+            }
             out.extend_from_slice(key);
-            match self.rows.fields.get(*column) {
+            match value {
                 Some(value) => escape::string(value, out),
                 None => out.extend_from_slice(b"null"),
             }

@@ -6,9 +6,9 @@ mod shape;
 mod values;
 
 use super::content::{Content, damaged_seek};
-use super::names::{FormatName, is_named_lines};
-use super::{Decoded, Decoder, Format, Input, Reading};
-use crate::base::Result;
+use super::names::is_named_lines;
+use super::{Decoded, Decoder, Format, FormatName, Input, Reading};
+use crate::base::{Error, Result};
 pub use shape::{Shape, shape};
 use values::{Place, Values};
 
@@ -66,6 +66,10 @@ impl Format for Json {
             None => {
                 let mut content = Content::open(&input, reading)?;
                 let place = match shape_of(&mut content, reading)? {
+                    Shape::Prefaced => {
+                        let problem = "a comment or a code fence comes before the JSON; remove it";
+                        return Err(Error::failed(problem).at("line 1"));
+                    }
                     _ if reading.field.is_some() => Some(Place::Outside),
                     Shape::List => Some(Place::BeforeList),
                     Shape::Objects => Some(Place::Outside),

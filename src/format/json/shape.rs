@@ -9,12 +9,28 @@ pub enum Shape {
     List,
     /// Objects that do not keep to a line each.
     Objects,
+    /// A list or such objects, below a comment or a code fence.
+    Prefaced,
     /// One line that opens an array, and so far nothing after it; or only white space.
     Unsure,
 }
 
 pub fn shape(head: &[u8]) -> Shape {
     let head = head.trim_ascii_start();
+    let mut body = head;
+    while let [b'/' | b'#' | b'`' | b'*', ..] = body {
+        body = body[memchr::memchr(b'\n', body).unwrap_or(body.len())..].trim_ascii_start();
+    }
+    match shape_of_body(body) {
+        shape if body.len() == head.len() => shape,
+        // Among lines, a comment is one bad line.
+        Shape::Lines if !body.starts_with(b"[{") => Shape::Lines,
+        _ if body.is_empty() => Shape::Lines,
+        _ => Shape::Prefaced,
+    }
+}
+
+fn shape_of_body(head: &[u8]) -> Shape {
     let (line, rest) = head.split_at(memchr::memchr(b'\n', head).unwrap_or(head.len()));
     let after_value = value_len(line).map(|len| line[len..].trim_ascii());
     let next_line = rest.split(|&byte| byte == b'\n').find(|line| !line.trim_ascii().is_empty());
@@ -72,6 +88,8 @@ mod tests {
             ("{\"a\":\n{\"a\":2}\n", Shape::Lines),
             ("{\"a\":[\n{\"a\":2}\n", Shape::Lines),
             ("{\"a\":\"a long first li", Shape::Lines),
+            ("// today\n{\"a\":2}\n", Shape::Lines),
+            ("// today\n[\n{\"a\":2}\n", Shape::Prefaced),
             ("[1,2]\n[3,4]\n", Shape::Lines),
             ("[\n  {\n", Shape::List),
             ("[{\"a\":1},\n{\"a\":2}]", Shape::List),

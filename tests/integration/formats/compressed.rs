@@ -119,3 +119,22 @@ fn a_batch_draws_on_most_of_64_compressed_shards() {
     println!("a batch draws on {mean:.1} shards");
     assert!(topics.len() == 512 && mean >= 55.0, "{mean}");
 }
+
+#[test]
+fn readers_of_a_stalled_shard_all_fail_and_it_is_read_once_the_server_is_back() {
+    let sandbox = Sandbox::new();
+    write(sandbox.path("d/d.jsonl.zst"), zstd(records(0..2000, 4000)));
+    sandbox.run(&["index", "d", "--publish"]);
+    let origin = Origin::new(sandbox.path("d"));
+    let mount = sandbox.mount(&[&origin.url(""), "--timeout", "1s"]);
+    assert_eq!(mount.read("count"), "2000\n");
+    origin.stall(true);
+    std::thread::scope(|scope| {
+        for path in (1..8).map(|nth| format!("records/{}.json", nth * 270)) {
+            let mount = &mount;
+            scope.spawn(move || assert_eq!(errno(mount.try_read(&path)), libc::EIO));
+        }
+    });
+    origin.stall(false);
+    assert_eq!(mount.read("records/1999.json"), record(1999, 4000));
+}

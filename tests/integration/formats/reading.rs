@@ -39,6 +39,8 @@ fn relatives_of_the_awkward_cases_are_read_right() {
         ("empty.json", "[ ]".into(), ""),
         ("excel.csv.gz", gzip(utf16.collect::<Vec<_>>()), two),
         ("declared.csv", "sep=;\r\na;b\r\n1;x\r\n2;y".into(), two),
+        ("padded.csv", "a,b,\n1,x,\n,,\n2,y,\n,,\n".into(), two),
+        ("unnamed.csv", "a,\n1\0,x\n".into(), "{\"a\":\"1\\u0000\",\"\":\"x\"}\n"),
         ("mac.csv", "a|b\r1|x\r2|y|\r".into(), two),
         (
             "lines.txt.zst",
@@ -51,6 +53,7 @@ fn relatives_of_the_awkward_cases_are_read_right() {
     }
     for (name, content, words) in [
         ("cut.json", "[{\"a\":1},\n{\"a\":2}", "line 2: the JSON ends early"),
+        ("fence.json", "```json\n[{\"a\":1}]\n```", "line 1: a comment or a code fence"),
         ("two.json", "[\n1\n]\n[\n2\n]", "line 4: more follows the array"),
         ("quote.csv", "a,b\n\"x\" y,1\n", "line 2: a value opens a quote"),
     ] {
