@@ -78,7 +78,7 @@ impl Run {
             if let Some(pending) = self.fetching.remove(&number) {
                 let follows = self.current.as_ref().is_some_and(|held| held.0 + 1 == number);
                 self.streak = if follows { self.streak + 1 } else { 1 };
-                self.current = Some((number, pending.wait()?));
+                self.current = pending.wait_unless_failed()?.map(|bytes| (number, bytes));
             }
             let origin = number * PIECE;
             let within = start.max(origin) - origin..end.min(origin + PIECE) - origin;

@@ -17,7 +17,10 @@ use crate::base::{Error, Result};
 use crate::cache::CachedObject;
 pub use codec::Codec;
 use codec::{Reached, Stream};
-pub use raw::{Pending, Raw, peek};
+#[cfg(feature = "parquet")]
+pub use raw::Pending;
+use raw::Raw;
+pub use raw::peek;
 
 /// A point is kept each time that this much has been read, or written. The first bounds what one
 /// record downloads and makes gzip's points 0.5% of the file; the second bounds what it decodes.

@@ -33,6 +33,15 @@ impl<T: Send + 'static> Pending<T> {
     pub fn wait(self) -> Result<T> {
         Handle::current().block_on(self.0)
     }
+
+    /// As [`Self::wait`], but `None` if it has failed already: that may have been hours ago, in an
+    /// outage that is over.
+    pub fn wait_unless_failed(mut self) -> Result<Option<T>> {
+        match (&mut self.0).now_or_never() {
+            Some(outcome) => Ok(outcome.ok()),
+            None => self.wait().map(Some),
+        }
+    }
 }
 
 /// Exactly the bytes of `range`, cut at the object's end. They are not kept in the cache.
@@ -95,7 +104,7 @@ impl Raw {
         self.blocks_read += 1;
         self.fetch_after(number);
         let origin = block_span(number as u32, self.object.size()).start;
-        let entry = fetched.map(Pending::wait).transpose()?;
+        let entry = fetched.map(Pending::wait_unless_failed).transpose()?.flatten();
         match entry.and_then(|entry| entry.read(wanted.start - origin..wanted.end - origin)) {
             Some(bytes) => Ok(bytes),
             None => {
