@@ -20,7 +20,7 @@ const ADVICE_LOOK: usize = 256 << 10;
 
 pub struct Json;
 
-fn shape_of(content: &mut Content, reading: &Reading) -> Result<Shape> {
+fn shape_of(content: &mut Content, path: &str, reading: &Reading) -> Result<Shape> {
     for len in LOOKS {
         let head = content.look(len)?;
         match shape(head) {
@@ -29,7 +29,11 @@ fn shape_of(content: &mut Content, reading: &Reading) -> Result<Shape> {
             shape => return Ok(shape),
         }
     }
-    let is_list = content.buffered().trim_ascii_start().starts_with(b"[");
+    let elements = content.buffered().trim_ascii_start().strip_prefix(b"[");
+    // In JSON Lines, a lone line of numbers is a record, and one of objects is a `json.dump`.
+    let is_list = elements.is_some_and(|elements| {
+        !is_named_lines(path) || matches!(elements.trim_ascii_start(), [b'{' | b']', ..])
+    });
     let is_forced = reading.format == Some(FormatName::Jsonl);
     Ok(if is_list && !is_forced { Shape::List } else { Shape::Lines })
 }
@@ -65,7 +69,7 @@ impl Format for Json {
             Some(_) => return Err(damaged_seek()),
             None => {
                 let mut content = Content::open(&input, reading)?;
-                let place = match shape_of(&mut content, reading)? {
+                let place = match shape_of(&mut content, &input.path, reading)? {
                     Shape::Prefaced => {
                         let problem = "a comment or a code fence comes before the JSON; remove it";
                         return Err(Error::failed(problem).at("line 1"));
