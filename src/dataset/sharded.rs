@@ -19,6 +19,7 @@ use super::scan::{Found, Numbering, Spot};
 use super::shard::Shard;
 use super::shelved::Shelved;
 use super::{Dataset, Extent, File, Progress, ids};
+use crate::base::stats::warn_once;
 use crate::base::task::{self, blocking};
 use crate::base::{Error, Flights, Result};
 use crate::cache::{BLOCK, Cache, Part, block_span};
@@ -176,6 +177,26 @@ impl Sharded {
         out
     }
 
+    /// A shard that must be read from its beginning gives a window only one stretch of itself. That
+    /// matters if the shard is long, and so much of the dataset that few others are read beside it.
+    fn warn_if_mixed_only_locally(&self, order: Order) {
+        const LARGE_SHARE: u64 = 8;
+        let is_one_strand =
+            |shard: &&Arc<Shard>| !shard.is_named_plain && !shard.format.has_outline();
+        let largest =
+            self.shards().iter().filter(is_one_strand).max_by_key(|shard| shard.object.size());
+        let least = (2 * u64::from(order.window) * BLOCK).max(self.bytes / LARGE_SHARE);
+        if let Some(shard) =
+            largest.filter(|shard| order.shuffle == Shuffle::Window && shard.object.size() > least)
+        {
+            warn_once!(
+                "{}: far larger than the window, and can be read only from its beginning, so its records \
+                 are mixed only with their neighbours; use shuffle=global, or split it",
+                shard.object.url()
+            );
+        }
+    }
+
     async fn save_counts(&self) {
         let numbering = self.numbering.clone();
         let save = move || {
@@ -271,7 +292,10 @@ impl Dataset for Sharded {
 
     fn feed(self: Arc<Self>, order: Order, ids: bool) -> Result<Arc<dyn Feed>> {
         match order.shuffle {
-            Shuffle::Window | Shuffle::None => Ok(WindowFeed::new(self, order, ids)),
+            Shuffle::Window | Shuffle::None => {
+                self.warn_if_mixed_only_locally(order);
+                Ok(WindowFeed::new(self, order, ids))
+            }
             Shuffle::Global => Ok(Arc::new(GlobalFeed::new(self, order, ids))),
             Shuffle::Server => Err(Error::invalid(
                 "shuffle: `server` is the order of a data server; files take window, global or none",

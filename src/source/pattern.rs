@@ -130,13 +130,6 @@ impl Pattern {
             Ok(Self::Names(names))
         }
     }
-
-    pub fn takes(&self, key: &str) -> bool {
-        match self {
-            Self::Names(names) => names.binary_search_by(|name| name.as_str().cmp(key)).is_ok(),
-            Self::Glob(scope) => scope.takes(key),
-        }
-    }
 }
 
 /// The part of a source that a listing is for.

@@ -148,22 +148,20 @@ fn workers_that_read_interleaved_numbers_find_them_read_ahead() {
 #[test]
 fn an_idle_session_gives_its_windows_back_to_one_that_needs_the_room() {
     let sandbox = Sandbox::new();
-    write_shards(&sandbox.path("data"), 4, 2500, 4000);
     let origin = Origin::new(sandbox.path(""));
-    let flags = ["--window", "8MiB", "--cache-size", "10MiB", "--batch-size", "8"];
-    let mount = sandbox.mount(&[&[&*origin.url("data/")], &flags[..]].concat());
-    mount.read("sessions/seed=1/next");
-    let maps = format!("/proc/{}/maps", mount.stat("pid"));
-    let mapped = || -> Vec<String> {
-        let maps = fs::read_to_string(&maps).unwrap();
-        maps.lines().filter(|line| line.contains(".block.")).map(str::to_owned).collect()
-    };
-    eventually("the idle session fills the cache", || mount.stat("spills") > 0);
-    let held = mapped();
-    mount.read("sessions/seed=2/next");
-    eventually("it lets go", || {
-        mapped().iter().filter(|map| held.contains(map)).count() < held.len()
+    let [a, b] = ["a", "b"].map(|name| {
+        write_shards(&sandbox.path(name), 1, 10_000, 4000);
+        format!("{name}={}", origin.url(&format!("{name}/")))
     });
+    let mount = sandbox.mount(&[&a, &b, "--window", "8MiB", "--cache-size", "20MiB"]);
+    mount.read("a/session/next");
+    let names = files_below(&sandbox.path("cache/v1/data"));
+    let blocks_of_a = format!("{}.block.", names[0].file_prefix().unwrap().display());
+    let maps = format!("/proc/{}/maps", mount.stat("pid"));
+    let holds_a = || fs::read_to_string(&maps).unwrap().contains(&blocks_of_a);
+    eventually("the first session holds its windows", holds_a);
+    mount.read("b/session/next");
+    eventually("it lets go", || !holds_a());
 }
 
 #[test]
@@ -185,4 +183,15 @@ fn a_batch_over_the_limit_is_refused_by_name() {
         ],
     );
     assert_contains(&message, &["1 GiB", "batch_size"]);
+}
+
+#[test]
+fn one_long_shard_that_is_read_from_its_beginning_is_warned_of() {
+    let sandbox = Sandbox::new();
+    write(sandbox.path("d.json"), records(0..3000, 1000));
+    assert_contains(
+        &sandbox.mount(&["d.json", "--window", "1MiB"]).warnings,
+        &["d.json", "shuffle=global"],
+    );
+    assert_eq!(sandbox.mount(&["d.json"]).warnings, "");
 }
