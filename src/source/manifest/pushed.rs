@@ -1,0 +1,232 @@
+//! The manifest that `dataset push` writes. `docs/publishing.md` describes the format.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::fmt;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{FOLDER, Listing, VERSION, check_below, decode, read_with};
+use crate::base::units::some_of;
+use crate::base::{Error, Kind, Result};
+use crate::source::locate::stat_all;
+use crate::source::pattern::is_hidden;
+use crate::source::{Object, Source};
+
+/// Its key, below the dataset's directory.
+pub const PUSHED: &str = "_recordfs/dataset.json";
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Pushed {
+    recordfs_manifest: u32,
+    pub dataset: About,
+    pub files: Vec<PushedFile>,
+    /// The keys of the index's files.
+    #[serde(default)]
+    pub index: Vec<String>,
+    /// Keys that a push wrote, or is about to, and that are no part of the dataset.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub spare: BTreeMap<String, Option<Claim>>,
+    /// The push that began last, which alone may change `files`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub push: Option<String>,
+}
+
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PushedFile {
+    pub path: String,
+    /// Where it is stored, if not at `path`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+    pub bytes: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub xxh128: Option<Checksum>,
+    /// The version that the push left. While it stands, the next push need not read the object.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+}
+
+/// A push's hold on a key. Nobody can tell a killed push from a slow one, so until the claim
+/// ends no other content is put there, where a late upload would overwrite it.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Claim {
+    pub xxh128: Checksum,
+    /// In seconds since 1970.
+    pub until: i64,
+}
+
+/// XXH3's 128 bits of a whole file, written as `xxh128sum` prints them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct Checksum(pub u128);
+
+impl From<Checksum> for String {
+    fn from(checksum: Checksum) -> Self {
+        format!("{:032x}", checksum.0)
+    }
+}
+
+impl TryFrom<String> for Checksum {
+    type Error = std::num::ParseIntError;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        u128::from_str_radix(&text, 16).map(Self)
+    }
+}
+
+/// What is said of a dataset, in `dataset info` and in `info.json`.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct About {
+    pub name: String,
+    pub description: String,
+    pub metadata: String,
+    pub labels: BTreeMap<String, String>,
+    pub task_type: String,
+    pub status: Status,
+    pub records: Option<u64>,
+    pub bytes: Option<u64>,
+    pub created_at: Option<String>,
+    pub created_by: String,
+    pub updated_at: Option<String>,
+    pub updated_by: String,
+    pub validation_errors: Vec<ValidationError>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    #[default]
+    Draft,
+    Validating,
+    Ready,
+    Invalid,
+    Deleting,
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ValidationError {
+    pub error: String,
+    pub description: String,
+    pub rows: Vec<i64>,
+}
+
+impl fmt::Display for ValidationError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.error, self.description)?;
+        let rows: Vec<String> = self.rows.iter().map(i64::to_string).collect();
+        if rows.is_empty() { Ok(()) } else { write!(f, " (rows {})", some_of(&rows)) }
+    }
+}
+
+impl PushedFile {
+    pub fn key(&self) -> &str {
+        self.key.as_ref().unwrap_or(&self.path)
+    }
+}
+
+impl Pushed {
+    pub fn new(dataset: About, files: Vec<PushedFile>) -> Self {
+        let (index, spare, push) = Default::default();
+        Self { recordfs_manifest: VERSION, dataset, files, index, spare, push }
+    }
+
+    pub fn parse(bytes: &[u8]) -> Result<Self> {
+        let pushed: Self = decode(bytes, "restore it, or remove it and push the dataset again")?;
+        pushed.keys().try_for_each(check_below)?;
+        let mut paths = HashSet::new();
+        for file in &pushed.files {
+            check_below(&file.path)?;
+            if !paths.insert(&file.path) {
+                return Err(Error::failed(format!("{:?} is listed twice", file.path)));
+            }
+        }
+        Ok(pushed)
+    }
+
+    pub fn encode(&self) -> Result<Bytes> {
+        serde_json::to_vec_pretty(self).map(Bytes::from).map_err(Error::failed)
+    }
+
+    pub async fn read(source: &Arc<dyn Source>) -> Result<Option<Self>> {
+        read_with(source, PUSHED, Self::parse).await
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.dataset.status == Status::Ready
+    }
+
+    /// The keys that a mount reads.
+    pub fn live_keys(&self) -> impl Iterator<Item = &str> {
+        self.files.iter().map(PushedFile::key).chain(self.index.iter().map(String::as_str))
+    }
+
+    /// Every key that belongs to it, but its own.
+    fn keys(&self) -> impl Iterator<Item = &str> {
+        self.live_keys().chain(self.spare.keys().map(String::as_str))
+    }
+
+    /// What is left of `objects` without a draft's files; nothing, if none of that can be data.
+    pub(super) fn without_own(&self, mut objects: Vec<Object>) -> Vec<Object> {
+        objects.retain(|object| {
+            !self.spare.contains_key(&object.key) && !object.key.starts_with(FOLDER)
+        });
+        if objects.iter().all(|object| is_hidden(&object.key)) { Vec::new() } else { objects }
+    }
+
+    /// Why a dataset that is not ready cannot be read.
+    pub(super) fn unusable(&self) -> Error {
+        Error::failed(match self.dataset.status {
+            Status::Draft => "the dataset is a draft: wait for its push to finish, or push again",
+            Status::Validating => "the dataset is still being validated; wait until it is ready",
+            Status::Deleting => "the dataset is being removed; `recordfs dataset rm` finishes that",
+            _ => "the dataset is invalid; `recordfs dataset info` says why",
+        })
+    }
+
+    /// Pairs each path with its object. Those that are not among `listed` are asked for.
+    pub(super) async fn listing(
+        &self,
+        source: &Arc<dyn Source>,
+        listed: Vec<Object>,
+    ) -> Result<Listing> {
+        if !self.is_ready() {
+            return Err(self.unusable().at(source.url("")));
+        }
+        let by_key = |object: Object| (object.key.clone(), object);
+        let mut objects: HashMap<_, _> = listed.into_iter().map(by_key).collect();
+        let is_listed = |file: &&PushedFile| {
+            objects.get(file.key()).is_some_and(|object| object.size == file.bytes)
+        };
+        let unlisted = self.files.iter().filter(|file| !is_listed(file));
+        let damaged = |problem: String| {
+            Error::new(Kind::Stale, format!("{problem}; push the dataset again to mend it"))
+        };
+        match stat_all(&**source, unlisted.map(|file| file.key().to_owned()).collect()).await {
+            Ok(found) => objects.extend(found.into_iter().map(by_key)),
+            Err(error) if error.kind() == Kind::NotFound => {
+                return Err(damaged(format!("a file of the manifest is missing ({error})")));
+            }
+            Err(error) => return Err(error),
+        }
+        let files = self.files.iter().map(|file| match objects.get(file.key()) {
+            Some(object) if object.size == file.bytes => Ok((file.path.clone(), object.clone())),
+            _ => Err(damaged(format!("is not the {} bytes that were pushed", file.bytes))
+                .at(source.url(file.key()))),
+        });
+        let about = match serde_json::to_value(&self.dataset) {
+            Ok(Value::Object(about)) => about,
+            _ => Default::default(),
+        };
+        Ok(Listing { files: files.collect::<Result<_>>()?, about })
+    }
+}
