@@ -1,0 +1,122 @@
+//! Choosing the key that each file of a push goes to.
+//!
+//! A key holds one content for as long as any manifest names it. So nothing that a mount reads,
+//! that another push is writing, or that is not ours at all, is ever overwritten.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use super::Progress;
+use super::copy::Original;
+use crate::base::Result;
+use crate::source::Source;
+use crate::source::manifest::{Checksum, Pushed, PushedFile};
+
+/// A file of the push, with its place.
+pub struct Placed {
+    pub path: String,
+    pub original: Original,
+    pub checksum: Checksum,
+    pub key: String,
+    /// The version of the object at `key`, once that has the file's content.
+    pub version: Option<String>,
+}
+
+pub struct Placer<'a> {
+    destination: &'a Arc<dyn Source>,
+    old: Option<&'a Pushed>,
+    by_path: HashMap<&'a str, &'a PushedFile>,
+    listed_keys: HashSet<&'a str>,
+    new_paths: HashSet<&'a str>,
+}
+
+/// `a/part.jsonl.gz` becomes `a/part-1f2e3d4c.jsonl.gz`, which other tools still take for what it
+/// is.
+fn variant(path: &str, checksum: Checksum, nth: u32) -> String {
+    let name = path.rfind('/').map_or(0, |slash| slash + 1);
+    let (stem, extensions) =
+        path.split_at(path[name..].find('.').map_or(path.len(), |dot| name + dot));
+    format!("{stem}-{:08x}{extensions}", (checksum.0 as u32).wrapping_add(nth))
+}
+
+impl<'a> Placer<'a> {
+    pub fn new(
+        destination: &'a Arc<dyn Source>,
+        old: Option<&'a Pushed>,
+        new_paths: HashSet<&'a str>,
+    ) -> Self {
+        let files = || old.into_iter().flat_map(|old| &old.files);
+        Self {
+            by_path: files().map(|file| (&*file.path, file)).collect(),
+            listed_keys: files().map(PushedFile::key).collect(),
+            destination,
+            old,
+            new_paths,
+        }
+    }
+
+    pub async fn place(
+        &self,
+        path: &str,
+        original: Original,
+        progress: &Progress,
+    ) -> Result<Placed> {
+        let (checksum, size) = (original.checksum(progress).await?, original.size());
+        let (key, version) = self.choose(path, size, checksum).await?;
+        Ok(Placed { path: path.to_owned(), original, checksum, key, version })
+    }
+
+    async fn choose(
+        &self,
+        path: &str,
+        size: u64,
+        checksum: Checksum,
+    ) -> Result<(String, Option<String>)> {
+        let unchanged = self.by_path.get(path).filter(|old| old.xxh128 == Some(checksum));
+        if let Some(old) = unchanged {
+            let Some(there) = Original::find(self.destination, old.key()).await? else {
+                return Ok((old.key().to_owned(), None));
+            };
+            if old.version.as_ref() == Some(&there.object.version)
+                || holds(&there, size, checksum).await?
+            {
+                return Ok((there.object.key, Some(there.object.version)));
+            }
+        }
+        let (mut key, mut nth) = (path.to_owned(), 0);
+        loop {
+            let claimed = self.old.and_then(|old| old.spare.get(&key));
+            let is_taken = self.listed_keys.contains(&*key)
+                || (key != path && self.new_paths.contains(&*key))
+                || claimed.is_some_and(|claim| claim.is_none_or(|claim| claim.xxh128 != checksum));
+            if !is_taken {
+                let Some(there) = Original::find(self.destination, &key).await? else {
+                    return Ok((key, None));
+                };
+                // What a killed push left is whole, so its word is taken for the content.
+                if (claimed.is_some() && there.size() == size)
+                    || holds(&there, size, checksum).await?
+                {
+                    return Ok((key, Some(there.object.version)));
+                }
+            }
+            (key, nth) = (variant(path, checksum, nth), nth + 1);
+        }
+    }
+}
+
+async fn holds(there: &Original, size: u64, checksum: Checksum) -> Result<bool> {
+    Ok(there.size() == size && there.checksum(&Progress::default()).await? == checksum)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_new_key_keeps_the_folder_and_every_extension() {
+        let of = |path| variant(path, Checksum(0xabc_1f2e_3d4c), 0);
+        assert_eq!(of("v1.2/part.jsonl.gz"), "v1.2/part-1f2e3d4c.jsonl.gz");
+        assert_eq!(of("v1.2/LICENSE"), "v1.2/LICENSE-1f2e3d4c");
+    }
+}
