@@ -1,4 +1,4 @@
-//! Datasets in a bucket of real MinIO.
+//! Datasets in a bucket of real MinIO, and of Azurite.
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
@@ -6,6 +6,7 @@ use std::sync::{Arc, Condvar, Mutex};
 use std::thread;
 
 use super::*;
+use crate::sources::azurite;
 use crate::sources::minio::Bucket;
 
 /// Large records make a large file quickly.
@@ -186,4 +187,19 @@ fn an_update_made_during_a_push_outlasts_it() {
     assert!(push.wait_with_output().unwrap().status.success());
     let expected = json!({"records": 620, "labels": {"and": "update", "by": "push"}});
     assert_has(&dataset(&sandbox, &["info", &at]), expected);
+}
+
+#[test]
+#[ignore = "needs Azurite and Python"]
+fn a_dataset_lives_its_whole_life_on_azure() {
+    let mut sandbox = Sandbox::new();
+    let (endpoint, name) =
+        (required("RECORDFS_TEST_AZURE_ENDPOINT"), format!("test-{:x}", fastrand::u64(..)));
+    let create = format!("{endpoint}/{name}?restype=container&{}", sandbox.python(azurite::SIGN));
+    succeed(sandbox.program("curl").args(["-sSf", "-X", "PUT", &create]));
+    let login = format!("AccountName=testaccount;AccountKey={}", azurite::KEY);
+    sandbox.set("AZURE_STORAGE_CONNECTION_STRING", &format!("{login};BlobEndpoint={endpoint}"));
+    assert!(write_shards(&sandbox.path("local"), 1, 620, LARGE) > 16 * MIB);
+    life_cycle(&sandbox, &format!("az://{name}/shelf"), 620, LARGE);
+    updates_at_once_all_last(&sandbox, &format!("az://{name}/other"));
 }

@@ -240,3 +240,29 @@ fn include_pushes_only_the_shards_that_it_chooses() {
     dataset(&sandbox, &["push", "local", "out", "--include", "train*"]);
     assert_eq!(data_files(&sandbox), ["train.jsonl"]);
 }
+
+#[test]
+fn a_compressed_shard_under_a_new_key_is_entered_at_a_seek_point() {
+    let (sandbox, mut random) = (Sandbox::new(), fastrand::Rng::with_seed(8));
+    // Noise, so that it stays large when it is compressed.
+    let noise: String = (0..40_000).map(|_| random.alphanumeric()).collect();
+    let line = |id| format!("{{\"id\":{id},\"text\":\"{noise}\"}}\n");
+    for count in [1, 400] {
+        write(sandbox.path("local/a.jsonl"), (0..count).map(line).collect::<String>());
+        sandbox.shell("gzip -1 -f local/a.jsonl");
+        dataset(&sandbox, &["push", "local", "out"]);
+    }
+    let origin = Origin::new(sandbox.path("out"));
+    let read = sandbox.run(&["cat", &origin.url(""), "count", "records/399.json"]);
+    assert!(read == format!("400\n{}", line(399)));
+    assert!(origin.take_sent() < sandbox.path("local/a.jsonl.gz").metadata().unwrap().len() / 2);
+}
+
+#[test]
+fn a_saved_listing_of_a_pushed_dataset_mounts_the_same_records() {
+    let sandbox = pushed();
+    blank_last_record(&sandbox.path("local/part-02.jsonl"));
+    dataset(&sandbox, &["push", "local", "out"]);
+    write(sandbox.path("info.json"), sandbox.run(&["cat", "out", "info.json"]));
+    assert_eq!(count(&sandbox, &["out", "--manifest", "info.json"]), 2999);
+}
