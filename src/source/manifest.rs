@@ -12,7 +12,9 @@ use serde::{Deserialize, Serialize};
 use super::locate::stat_all;
 use super::{Location, Object, Source};
 use crate::base::{Context, Error, Kind, Result};
-pub use pushed::{About, Checksum, Claim, PUSHED, Pushed, PushedFile, Status, ValidationError};
+#[cfg(feature = "yandex")]
+pub use pushed::ValidationError;
+pub use pushed::{About, Checksum, Claim, PUSHED, Pushed, PushedFile, Status};
 
 /// The folder, beside the data, that holds the manifest and the index. It begins with `_` so that
 /// it is no shard, and not with `.`, which `cp *` skips and web servers hide.
