@@ -12,7 +12,7 @@ use tonic::{Code, Request, Status};
 
 use super::wire::{self, Call};
 use crate::base::{Context, Error, Kind, Result};
-use crate::source::client::{Clients, root_cause, variable};
+use crate::source::client::{Clients, root_cause, unanswered, variable};
 use crate::source::{Options, Retry};
 
 const DISCOVERY: &str = "api.cloud.yandex.net:443";
@@ -49,9 +49,7 @@ fn credential() -> Result<AsciiMetadataValue> {
 fn refused(status: &Status) -> Error {
     // With a source it is no answer of the server's, but a failure to get one.
     if let Some(cause) = status.source() {
-        let cause = root_cause(cause);
-        let kind = if cause.contains("certificate") { Kind::Failed } else { Kind::Unreachable };
-        return Error::new(kind, cause);
+        return unanswered(root_cause(cause), true);
     }
     let (kind, advice) = match status.code() {
         Code::Unauthenticated => (Kind::Denied, "; check YC_API_KEY, or renew YC_IAM_TOKEN"),
