@@ -17,7 +17,7 @@ from harness.bench import Bench
 from harness.corpus import SHARDS
 from harness.processes import Failure, Overdue, deadline
 from harness.results import Entry, Results, Row
-from harness.suites import features, floors, peers, serving
+from harness.suites import features, floors, peers, scale, serving
 
 DEFAULT = ["floors", "features", "peers/plain"]
 # A case against a floor reads whole epochs, and fails if a repeat takes this many time boxes.
@@ -29,13 +29,19 @@ FEWEST_RECORDS = 16_000
 
 
 def _judge(case: Callable[[Bench], list[Row]], bench: Bench) -> Entry:
-    with deadline(SETUP_SECONDS + CASE_BOXES * bench.time_box * bench.repeats):
+    extra = scale.SOAK_SECONDS if case in scale.CASES.values() else 0
+    with deadline(SETUP_SECONDS + CASE_BOXES * bench.time_box * bench.repeats + extra):
         return {"rows": [row.entry() for row in case(bench)]}
 
 
 def _cases() -> dict[str, Callable[[Bench], Entry]]:
     cases: dict[str, Callable[[Bench], Entry]] = {}
-    for suite, members in (("floors", floors.CASES), ("features", features.CASES | serving.CASES)):
+    suites = {
+        "floors": floors.CASES,
+        "features": features.CASES | serving.CASES,
+        "scale": scale.CASES,
+    }
+    for suite, members in suites.items():
         cases |= {f"{suite}/{name}": partial(_judge, case) for name, case in members.items()}
     for title, scenario in peers.SCENARIOS.items():
         for name in peers.PEERS:

@@ -98,6 +98,21 @@ class Corpus:
 
         return self._form("blob", join) / "weights.bin"
 
+    def tiny_records(self, shards: int, each: int) -> Path:
+        """Shards of `each` records of about 14 bytes. A thousand share one file's disk."""
+
+        def link(directory: Path) -> None:
+            content = b"".join(b'{"id":%d}\n' % number for number in range(each))
+            for shard in range(shards):
+                path = directory / f"{shard // 1000}/{shard % 1000}.jsonl"
+                if shard % 1000:
+                    path.hardlink_to(path.with_stem("0"))
+                else:
+                    path.parent.mkdir()
+                    path.write_bytes(content)
+
+        return self._form(f"tiny-{shards}x{each}", link)
+
     def record_files(self) -> Data:
         """The first records, each in a file `N.json` of its own."""
         count = min(RECORD_FILES, self._per_shard)

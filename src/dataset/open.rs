@@ -152,7 +152,9 @@ fn assemble(
             let file = own[selected.file].clone();
             fingerprint.update(format!("{}\0{}\0", file.path, file.object.size()).as_bytes());
             // Beside its data, an index does not know what other sources it is mounted with.
-            let name = if index.is_some() { &file.path } else { &file.path[prefix.len()..] };
+            // It goes by key, since a push gives a path a new key when its content changes.
+            let key = &file.object.object.key;
+            let name = if index.is_some() { &format!("{prefix}{key}") } else { key };
             let shelved = (shelved.clone(), xxh3_64(name.as_bytes()));
             shards.push(Shard::new(file, selected, reading.clone(), shelved));
         }

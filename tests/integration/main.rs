@@ -13,6 +13,7 @@ mod golden;
 mod life_cycle;
 mod operating;
 mod reading;
+mod released;
 mod server;
 mod shared_index;
 mod sources;

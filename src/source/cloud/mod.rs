@@ -13,6 +13,7 @@ use futures::{StreamExt, TryStreamExt};
 use object_store::StaticCredentialProvider;
 use object_store::gcp::{GcpCredential, GoogleCloudStorageBuilder};
 use object_store::list::{PaginatedListOptions, PaginatedListStore};
+use object_store::multipart::MultipartStore;
 use object_store::path::Path;
 use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig};
 
@@ -23,8 +24,8 @@ use crate::base::{Context, Error, Kind, Result};
 use transport::Transport;
 pub use transport::error;
 
-trait Store: ObjectStore + PaginatedListStore {}
-impl<T: ObjectStore + PaginatedListStore> Store for T {}
+pub trait Store: ObjectStore + PaginatedListStore + MultipartStore {}
+impl<T: ObjectStore + PaginatedListStore + MultipartStore> Store for T {}
 
 /// object_store's own retries would stack under ours.
 fn no_retries() -> RetryConfig {
@@ -62,7 +63,7 @@ pub struct Bucket {
 /// The store of the bucket that `url` names, and the key that follows the bucket in `url`, with no
 /// `/` at either end. It makes each request once: run them under a [`Retry`], and pass their
 /// failures through [`error`].
-pub async fn store(url: &str, options: &Options) -> Result<(Arc<dyn ObjectStore>, String)> {
+pub async fn store(url: &str, options: &Options) -> Result<(Arc<dyn Store>, String)> {
     options.require_online(url)?;
     let (bucket, path) = Bucket::open(url, options, &Retry::new(url, options.timeout)).await?;
     Ok((bucket.store, path.trim_matches('/').to_owned()))

@@ -5,10 +5,10 @@ use percent_encoding::utf8_percent_encode;
 use super::*;
 
 /// `testsecret123`, in base 64.
-const KEY: &str = "dGVzdHNlY3JldDEyMw==";
+pub const KEY: &str = "dGVzdHNlY3JldDEyMw==";
 
 /// Prints a signature that allows everything in the account.
-const SIGN: &str = r#"
+pub const SIGN: &str = r#"
 import base64, hmac, urllib.parse
 query = dict(sp="rwdlac", ss="b", srt="sco", se="2099-01-01", sv="2019-12-12")
 text = "testaccount\n{sp}\n{ss}\n{srt}\n\n{se}\n\n\n{sv}\n".format(**query)

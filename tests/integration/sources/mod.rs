@@ -1,7 +1,7 @@
 //! Every kind of source, and servers as they really behave.
 
 #[cfg(feature = "cloud")]
-mod azurite;
+pub mod azurite;
 #[cfg(feature = "cloud")]
 mod buckets;
 mod conformance;

@@ -1,0 +1,86 @@
+"""Memory and time at 100 million records and 100,000 shards, and over half an hour."""
+
+import os
+import random
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+from harness import mounts, reading, usage
+from harness.bench import Bench
+from harness.results import NO_LARGER, Row, Target
+
+HEAP = Target("value", "at most", 150)
+# Ten times the work, with half as much again for noise and for caches that it outgrows.
+LINEAR = Target("ratio", "at most", 15)
+BATCH = 8192
+SOAK_SECONDS = 30 * 60
+# A training step's worth of waiting, so that the soak also leaves the processors to others.
+SOAK_PAUSE = 0.02
+
+
+def _one_epoch(bench: Bench, shards: int, each: int) -> tuple[float, float]:
+    """The seconds and the peak heap of mounting, counting and reading one cold epoch."""
+    source = bench.url(bench.corpus.tiny_records(shards, each))
+    with bench.scratch() as scratch:
+        start = time.perf_counter()
+        with (
+            mounts.recordfs(source, scratch / "cache", batch_size=BATCH) as mount,
+            usage.Peak(lambda: usage.heap(mount.pid), interval=0.01) as peak,
+        ):
+            batches = reading.batches(mount.directory / "session")
+            reading.expect(sum(map(reading.count_lines, batches)), shards * each)
+            reading.expect(int((mount.directory / "count").read_text()), shards * each)
+            elapsed = time.perf_counter() - start
+        return elapsed, peak.value
+
+
+def _scale(bench: Bench, what: str, shards: int, each: int) -> list[Row]:
+    tenth, _ = _one_epoch(bench, shards // 10, each)
+    elapsed, heap = _one_epoch(bench, shards, each)
+    return [
+        Row(f"heap at {what}", "MiB", HEAP, [heap]),
+        Row(f"a cold epoch of {what}", "s", LINEAR, [elapsed], "a tenth of them", [tenth]),
+    ]
+
+
+def soak(bench: Bench) -> list[Row]:
+    """Endless epochs on half a cache, with records, states and stored values beside them."""
+    data, numbers = bench.corpus.shards(), random.Random(0)
+    flags = ["--epochs", "inf", "--window", "64MiB", "--cache-size", "512MiB"]
+    heaps: list[float] = []
+    descriptors: list[float] = []
+    with (
+        bench.scratch() as scratch,
+        mounts.recordfs(bench.url(data.directory), scratch / "cache", *flags) as mount,
+    ):
+        root, end = mount.directory, time.monotonic() + SOAK_SECONDS
+        while time.monotonic() < end:
+            for _ in range(50):
+                batch = reading.read_file(f"{root}/session/next")
+                reading.expect(reading.count_lines(batch), mounts.BATCH)
+                time.sleep(SOAK_PAUSE)
+            record = reading.read_file(f"{root}/records/{numbers.randrange(data.records)}.json")
+            Path(root, "store/checkpoint").write_bytes(
+                record + (root / "session/state").read_bytes()
+            )
+            heaps.append(usage.heap(mount.pid))
+            descriptors.append(len(os.listdir(f"/proc/{mount.pid}/fd")))
+
+    def row(what: str, unit: str, samples: list[float]) -> Row:
+        sixth = len(samples) // 6
+        early, late = median(samples[sixth : 2 * sixth]), median(samples[-sixth:])
+        return Row(
+            f"{what} in minutes 25 to 30", unit, NO_LARGER, [late], "minutes 5 to 10", [early]
+        )
+
+    return [row("heap", "MiB", heaps), row("open descriptors", "files", descriptors)]
+
+
+CASES: dict[str, Callable[[Bench], list[Row]]] = {
+    "records": partial(_scale, what="100 million records", shards=100, each=1_000_000),
+    "shards": partial(_scale, what="100,000 shards", shards=100_000, each=10),
+    "soak": soak,
+}
