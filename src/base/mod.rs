@@ -3,6 +3,7 @@
 pub mod caller;
 mod error;
 mod flight;
+pub mod pace;
 pub mod stats;
 pub mod task;
 pub mod units;

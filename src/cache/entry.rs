@@ -8,7 +8,7 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+use twox_hash::XxHash3_64;
 
 use super::Key;
 use super::mapping::Mapping;
@@ -32,7 +32,7 @@ pub fn content_len(file: u64) -> u64 {
 }
 
 fn identity(key: &Key) -> u64 {
-    xxh3_64(key.to_string().as_bytes())
+    XxHash3_64::oneshot(key.to_string().as_bytes())
 }
 
 fn header(identity: u64, len: u64) -> Vec<u8> {
@@ -41,7 +41,7 @@ fn header(identity: u64, len: u64) -> Vec<u8> {
 
 /// Seeded, so that a page that is whole but in the wrong place fails too.
 fn checksum(identity: u64, number: u64, page: &[u8]) -> [u8; SUM as usize] {
-    xxh3_64_with_seed(page, identity.wrapping_add(number)).to_le_bytes()
+    XxHash3_64::oneshot_with_seed(identity.wrapping_add(number), page).to_le_bytes()
 }
 
 pub fn write(key: &Key, mut file: &File, content: &[u8]) -> io::Result<()> {

@@ -47,6 +47,8 @@ pub use unit::Unit;
 pub use whole::Whole;
 
 const DEFAULT_LIMIT: u64 = 50 << 30;
+/// Writing an entry this small costs less than making and renaming a draft of it.
+const SMALL: u64 = 64 << 10;
 /// How long a disk that keeps damaging entries is left alone.
 const DISTRUST: Duration = Duration::from_secs(60);
 
@@ -176,11 +178,26 @@ impl Cache {
             return None;
         }
         let len = entry::file_len(bytes.len() as u64);
-        let written = Draft::new(self, len).and_then(|draft| {
+        let in_place = (len <= SMALL).then(|| self.write_in_place(key, bytes, len).ok()).flatten();
+        let written = in_place.map(Ok).unwrap_or_else(|| {
+            let draft = Draft::new(self, len)?;
             entry::write(key, draft.file(), bytes)?;
             draft.commit(&self.path(key))
         });
         written.map(|file| (file, len)).map_err(|error| self.warn_unwritable(error)).ok()
+    }
+
+    /// Writes a new entry under its own name, in one turn at the ledger. Until it is whole it has
+    /// the wrong length, and so is a miss.
+    fn write_in_place(&self, key: &Key, bytes: &[u8], len: u64) -> io::Result<File> {
+        let (path, cost, mut books) = (self.path(key), ledger::charge(len), self.lock()?);
+        books.reserve(cost)?;
+        let created = File::options().read(true).write(true).create_new(true).open(&path);
+        let written = created.and_then(|file| {
+            let written = file.lock_shared().and_then(|()| entry::write(key, &file, bytes));
+            written.map(|()| file).inspect_err(|_| drop(std::fs::remove_file(&path)))
+        });
+        written.inspect_err(|_| books.release(cost))
     }
 
     fn warn_unwritable(&self, error: io::Error) {

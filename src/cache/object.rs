@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::{Cache, Entry, Key, ObjectId, Part, Unit, Whole};
 use crate::base::task::blocking;
 use crate::base::units::MIB;
-use crate::base::{Flights, Result, stats};
+use crate::base::{Flights, Result, pace, stats};
 use crate::source::{LocalFile, Object, Source};
 
 pub const BLOCK: u64 = MIB;
@@ -160,9 +160,11 @@ impl CachedObject {
             return blocking(move || Ok((self.put(Part::Block(number), &bytes), bytes))).await;
         }
         stats::MISSES.add(1);
+        let turn = pace::turn().await;
         let bytes = match self.read_if_ranged(span.clone()).await? {
             Some(bytes) => bytes,
             None => {
+                drop(turn);
                 match sweep::block(&self, number).await?.or_else(|| self.cached_block(number)) {
                     Some(block) => return Ok(block),
                     None => self.source.read_range(&self.object, span).await?,

@@ -15,7 +15,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
-use xxhash_rust::xxh3::xxh3_64_with_seed;
+use twox_hash::XxHash3_64;
 
 use super::draft::Draft;
 use super::object::About;
@@ -39,7 +39,7 @@ pub struct Whole {
 }
 
 fn checksum(block: u64, bytes: &[u8]) -> [u8; SUM as usize] {
-    (xxh3_64_with_seed(bytes, block) | 1).to_le_bytes()
+    (XxHash3_64::oneshot_with_seed(block, bytes) | 1).to_le_bytes()
 }
 
 fn stamp(file: &File) -> io::Result<[u8; SUM as usize]> {

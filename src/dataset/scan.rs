@@ -15,7 +15,7 @@ use crate::cache::BLOCK;
 use crate::index::Layout;
 
 /// Local strands take a fraction of a millisecond each, so a thread takes several at a time.
-const LOCAL_RUN: u32 = 16;
+const LOCAL_RUN: u32 = 32;
 
 #[derive(Clone, Copy)]
 pub struct Spot {
@@ -101,7 +101,7 @@ impl Numbering {
             };
             while let Some(shard) = self.shards.get(next.0) {
                 let is_local = shard.object.is_local();
-                let width = if is_local { width.min(2 * task::cores()) } else { width };
+                let width = if is_local { width.min(task::cores() + 1) } else { width };
                 if !running.is_empty() && (running.len() >= width || ahead >= wanted) {
                     break;
                 }

@@ -1,7 +1,7 @@
 //! Where each record of a chunk is, with its checksum.
 
 use bytes::Bytes;
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 use super::Count;
 
@@ -36,7 +36,7 @@ impl Line {
 }
 
 fn checksum(nth: u32, record: &[u8]) -> u32 {
-    (xxh3_64(record) as u32).wrapping_add(nth)
+    (XxHash3_64::oneshot(record) as u32).wrapping_add(nth)
 }
 
 /// A row for each record, then the number of lines skipped, then whether the chunk is the last of
@@ -80,7 +80,7 @@ impl Table {
         Count {
             records: Self::records_in(self.0.len() as u64),
             served: Some(self.lines().map(|line| line.len + 1).sum()),
-            digest: xxh3_64(self.rows()) as u32,
+            digest: XxHash3_64::oneshot(self.rows()) as u32,
             skipped: self.trailer(0),
             seek: 0,
         }

@@ -12,7 +12,6 @@ mod locate;
 pub mod manifest;
 pub mod once;
 mod options;
-mod pace;
 pub mod pattern;
 mod retry;
 pub mod split;

@@ -9,13 +9,11 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::StreamExt;
-use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::pace::Pace;
 use super::pattern::Scope;
 use super::{Body, Object, Source};
-use crate::base::{Error, Kind, Result, stats};
+use crate::base::{Error, Kind, Result, pace, stats};
 
 /// A connection silent for this long is taken for dead, and another is tried.
 const STALL: Duration = Duration::from_secs(30);
@@ -162,12 +160,11 @@ impl Retry {
 pub struct Retrying {
     inner: Arc<dyn Source>,
     retry: Retry,
-    pace: Arc<Pace>,
 }
 
 impl Retrying {
     pub fn wrap(inner: Arc<dyn Source>, retry: Retry) -> Arc<dyn Source> {
-        Arc::new(Self { inner, retry, pace: Arc::new(Pace::new()) })
+        Arc::new(Self { inner, retry })
     }
 }
 
@@ -178,7 +175,6 @@ struct Resuming {
     left: Range<u64>,
     /// The answer being read, and whether it has given anything yet.
     body: Option<(Body, bool)>,
-    _turn: Option<OwnedSemaphorePermit>,
 }
 
 impl Resuming {
@@ -191,7 +187,7 @@ impl Resuming {
                 stats::REQUESTS.add(1);
                 let asked = Instant::now();
                 let body = inner.read(&self.object, self.left.clone()).await?;
-                self.source.pace.note(asked.elapsed());
+                pace::note(asked.elapsed());
                 (body, false)
             }
         };
@@ -209,7 +205,7 @@ impl Resuming {
     }
 
     async fn next(&mut self) -> Result<Option<Bytes>> {
-        let (Retrying { inner, retry, .. }, mut tries) = (self.source.clone(), Tries::new());
+        let (Retrying { inner, retry }, mut tries) = (self.source.clone(), Tries::new());
         let (mut heard, key) = (tries.since, self.object.key.clone());
         while !self.left.is_empty() {
             match within(retry.stall_limit(heard), || inner.url(&key), self.piece()).await {
@@ -247,14 +243,8 @@ impl Source for Retrying {
     }
 
     async fn read(&self, object: &Object, range: Range<u64>) -> Result<Body> {
-        let _turn = self.pace.turn(range.end - range.start).await;
-        let read = Resuming {
-            source: self.clone(),
-            object: object.clone(),
-            left: range,
-            body: None,
-            _turn,
-        };
+        let read =
+            Resuming { source: self.clone(), object: object.clone(), left: range, body: None };
         let pieces = futures::stream::try_unfold(read, |mut read| async move {
             Ok(read.next().await?.map(|piece| (piece, read)))
         });

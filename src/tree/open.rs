@@ -238,7 +238,9 @@ impl OpenFile {
                 blocking(move || handle.read(range)).await?
             }
         };
-        stats::BYTES_SERVED.add(bytes.len() as u64);
+        if !matches!(self.body(), Body::Generated(content) if content.lease.is_none()) {
+            stats::BYTES_SERVED.add(bytes.len() as u64);
+        }
         Ok(bytes)
     }
 
