@@ -181,6 +181,8 @@ impl Unit {
                 _ => folder.untar(Unpacker::open(local)?)?,
             }
             folder.make_links()?;
+            // These files have no checksums by which to notice a power cut.
+            rustix::fs::syncfs(File::open(&folder.root)?)?;
             folder.stored(cache.lock().and_then(|_books| match unit.content().exists() {
                 true => {
                     let (here, exchange) = (rustix::fs::CWD, rustix::fs::RenameFlags::EXCHANGE);

@@ -146,19 +146,14 @@ impl Cache {
 
     /// Removes a holding, and returns the bytes that this freed.
     pub fn remove(&self, holding: &Holding) -> Result<u64> {
-        // A unit is downloaded or unpacked in place, so one that is in use is left as it is.
-        let unit = |path: &PathBuf| {
-            let mut books = self.lock()?;
-            let before = books.used();
-            books.remove_unless_pinned(path).map(|_| before - books.used())
+        let entries = holding.entries.iter().map(|key| self.path(key));
+        // A unit is made in place, so one that someone is still making is left to them.
+        let is_being_made = |unit: &PathBuf| {
+            !unit.join("content").exists()
+                && File::open(unit).is_ok_and(|unit| unit.try_lock().is_err())
         };
-        let units: u64 = holding.units.iter().map(|path| unit(path).unwrap_or(0)).sum();
-        Ok(units
-            + holding
-                .entries
-                .iter()
-                .map(|key| self.take_out(&self.path(key)))
-                .sum::<Result<u64>>()?)
+        let units = holding.units.iter().filter(|unit| !is_being_made(unit)).cloned();
+        units.chain(entries).map(|path| self.take_out(&path)).sum()
     }
 
     /// Checks every checksum of a holding, and drops what fails.

@@ -1,7 +1,7 @@
 //! The disk cache: immutable, checksummed entries under one hard size limit, shared by processes.
 //!
 //! A cache that is full, read-only, damaged or gone makes reads slower and never changes them:
-//! [`Cache::get`] misses, and [`Cache::put`] keeps the bytes in memory. `docs/formats.md` has the
+//! [`Cache::get`] misses, and [`Cache::put`] keeps the bytes in memory. `docs/on-disk.md` has the
 //! layout on disk.
 
 pub mod archive;

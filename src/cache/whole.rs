@@ -1,9 +1,9 @@
 //! An object as one real file in the cache.
 //!
 //! Beside the file is `sums`: a checksum for each mebibyte, zero until that has been written,
-//! which is what lets a download resume; and then the file's modification time when it was last
-//! known to be right. Programs read the file directly, so it is checked in full only if that time
-//! has changed, and by `cache verify`.
+//! which is what lets a download resume; and then a stamp of the file's state when it was last
+//! known to be right. Programs read the file directly, so it is checked in full only if that has
+//! changed, and by `cache verify`.
 
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -42,13 +42,12 @@ fn checksum(block: u64, bytes: &[u8]) -> [u8; SUM as usize] {
     (XxHash3_64::oneshot_with_seed(block, bytes) | 1).to_le_bytes()
 }
 
+/// Changes when the file is written to, and at each boot: a power cut may have torn it.
 fn stamp(file: &File) -> io::Result<[u8; SUM as usize]> {
-    let metadata = file.metadata()?;
-    Ok(metadata
-        .mtime()
-        .wrapping_mul(1_000_000_000)
-        .wrapping_add(metadata.mtime_nsec())
-        .to_le_bytes())
+    let (metadata, boot) =
+        (file.metadata()?, fs::read_to_string("/proc/sys/kernel/random/boot_id")?);
+    let state = format!("{} {} {boot}", metadata.mtime(), metadata.mtime_nsec());
+    Ok(XxHash3_64::oneshot(state.as_bytes()).to_le_bytes())
 }
 
 /// A name that keeps the extension, which many loaders go by.
@@ -114,7 +113,14 @@ impl Whole {
     /// The whole file of an object, if the cache has it and it has not been written to. This blocks.
     pub fn find(cache: &Arc<Cache>, id: ObjectId) -> Option<Self> {
         let whole = Self::open(Unit::find(cache, id, "")?)?;
-        (whole.word(whole.blocks()) == stamp(&whole.file).ok() || whole.is_right()).then_some(whole)
+        let stamp = stamp(&whole.file).ok()?;
+        if whole.word(whole.blocks()) != Some(stamp) {
+            whole.is_right().then_some(())?;
+            // On a read-only cache it is checked each time.
+            let sums = File::options().write(true).open(whole.unit.path.join("sums"));
+            sums.and_then(|sums| sums.write_all_at(&stamp, whole.blocks() * SUM)).ok();
+        }
+        Some(whole)
     }
 
     /// Opens what an earlier try left of the file, or makes room for it.

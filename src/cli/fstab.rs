@@ -5,8 +5,8 @@ use std::path::Path;
 
 /// What fstab and `mount` say for their own sake, or what every mount here does anyway.
 const NOT_OURS: &[&str] = &[
-    "defaults", "rw", "ro", "auto", "noauto", "user", "users", "nouser", "nofail", "_netdev",
-    "dev", "nodev", "suid", "nosuid", "exec", "noexec", "atime", "noatime", "relatime", "comment",
+    "defaults", "rw", "auto", "noauto", "user", "users", "nouser", "nofail", "_netdev", "dev",
+    "nodev", "suid", "nosuid", "exec", "noexec", "atime", "noatime", "relatime", "comment",
 ];
 
 /// Turns a mount helper's arguments into those of `recordfs mount`, and leaves any others alone.
@@ -19,6 +19,13 @@ pub fn translate(args: Vec<OsString>, is_command: impl Fn(&OsString) -> bool) ->
         .is_some_and(|name| name.as_encoded_bytes().starts_with(b"mount."));
     if !is_helper && (is_command(source) || rest.first().is_none_or(|flag| flag != "-o")) {
         return args;
+    }
+    let is_fake = |flag: &OsString| {
+        flag.to_str().is_some_and(|flag| flag.starts_with('-') && flag.contains('f'))
+    };
+    if rest.iter().any(is_fake) {
+        // `mount -f` asks for everything but the mount.
+        std::process::exit(0);
     }
     let lists =
         rest.windows(2).filter(|pair| pair[0] == "-o").map(|pair| pair[1].to_string_lossy());

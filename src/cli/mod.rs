@@ -1,5 +1,7 @@
 //! The command line: one file for each command, arguments in and words out.
 
+#![allow(clippy::large_enum_variant, reason = "there is one command, for the life of the process")]
+
 mod args;
 mod cache;
 mod cat;
@@ -45,7 +47,6 @@ Example:
   recordfs unmount /mnt/data";
 
 #[derive(Subcommand)]
-#[allow(clippy::large_enum_variant, reason = "there is one, for the life of the process")]
 enum Command {
     Mount(mount::Mount),
     #[command(alias = "umount")]

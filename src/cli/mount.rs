@@ -15,7 +15,7 @@ use super::args::{TreeArgs, group};
 use super::daemon::{self, Daemon, Fork};
 use super::logging;
 use super::process::{self, Termination};
-use crate::base::{Context, Error, Result};
+use crate::base::{Context, Error, Kind, Result};
 use crate::fuse::{self, Mounted, table};
 use crate::tree::Tree;
 use crate::{cache, source};
@@ -67,10 +67,31 @@ pub enum Host<'a> {
     Run,
 }
 
-/// The `stats.json` of a mount.
-pub fn read_stats(directory: &Path) -> Result<Value> {
-    let path = directory.join(".recordfs/stats.json");
-    serde_json::from_slice(&std::fs::read(&path).at(path.display())?).map_err(Error::failed)
+/// The `stats.json` of a mount, or `None` if its daemon is gone.
+pub fn read_stats(mount: &table::Mount) -> Result<Option<Value>> {
+    /// A daemon answers this at once unless it has been stopped.
+    const PATIENCE: Duration = Duration::from_secs(5);
+    let (asked, path) = (mount.clone(), mount.directory.join(".recordfs/stats.json"));
+    let (answer, answered) = std::sync::mpsc::channel();
+    std::thread::spawn(move || {
+        answer.send(
+            std::fs::read(&path)
+                .map(Some)
+                .or_else(|error| if asked.is_dead() { Ok(None) } else { Err(error) }),
+        )
+    });
+    let silent = |_| {
+        Error::new(
+            Kind::Unreachable,
+            "its daemon does not answer; continue it, or unmount with --lazy",
+        )
+    };
+    let json = answered
+        .recv_timeout(PATIENCE)
+        .map_err(silent)
+        .and_then(|read| Ok(read?))
+        .at(mount.directory.display())?;
+    json.map(|json| serde_json::from_slice(&json).map_err(Error::failed)).transpose()
 }
 
 /// Takes turns with other processes that are mounting at `directory`. The lock is a socket's
@@ -97,9 +118,13 @@ async fn take_turn(directory: &Path) -> Result<UnixDatagram> {
 /// Clears a dead mount from `directory`, and says whether a live one shows the same thing.
 fn is_already_there(directory: &Path, identity: &Value) -> Result<bool> {
     while let Some(mount) = table::at(directory)?.filter(|mount| mount.is_ours) {
-        match read_stats(directory) {
-            Ok(stats) if stats["identity"] == *identity => return Ok(true),
-            _ if mount.is_dead() => mount.unmount(true)?,
+        match read_stats(&mount)? {
+            None => mount.unmount(true)?,
+            Some(stats) if stats["outlives_mount"] == true => {
+                let problem = "this mount ends with the `recordfs run` that made it; choose another directory";
+                return Err(Error::failed(problem).at(directory.display()));
+            }
+            Some(stats) if stats["identity"] == *identity => return Ok(true),
             _ => {
                 let problem = "another source, or the same with other options, is mounted here; \
                     run `recordfs unmount` on it, or choose another directory";
@@ -142,15 +167,16 @@ impl MountOptions {
         }
         let (dataset, settings) = (&self.tree.dataset, self.tree.session.settings()?.identity());
         let index = dataset.index.as_deref().map(source::redact);
-        let options = (
-            &shown,
-            settings,
+        let reach = &dataset.source;
+        let choice = (
             &dataset.reading,
-            index,
+            &reach.split,
+            &reach.hub_config,
             &dataset.manifest,
-            &self.fuse,
-            &cache.cache_dir,
+            &dataset.servers,
         );
+        let places = (index, reach.endpoint_url.as_deref().map(source::redact), &cache.cache_dir);
+        let options = (&shown, settings, choice, places, &self.fuse);
         let identity = format!("{:016x}", xxh3_64(format!("{options:?}").as_bytes()));
         let about = [
             ("dir", json!(directory.to_string_lossy())),

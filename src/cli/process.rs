@@ -11,6 +11,8 @@ use crate::base::{Context, Result, task};
 /// Beyond this, more threads only contend for the cache's ledger.
 const MOST_WORKERS: usize = 16;
 
+const BACKGROUND_NICE: i32 = 5;
+
 pub fn tune() {
     // A window of small local shards holds a descriptor for each.
     let maximum = getrlimit(Resource::Nofile).maximum;
@@ -29,6 +31,10 @@ pub fn tune() {
 /// Runs `work`, and then leaves behind whatever it started.
 pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let mut builder = tokio::runtime::Builder::new_multi_thread();
+    // The FUSE thread and the readers it wakes must not queue behind read-ahead. An idle
+    // scheduling class would go too far: on a busy machine it starves the builder.
+    let nice = rustix::process::getpriority_process(None).unwrap_or(0) + BACKGROUND_NICE;
+    builder.on_thread_start(move || rustix::process::setpriority_process(None, nice).unwrap_or(()));
     let runtime = builder.worker_threads(task::cores().clamp(2, MOST_WORKERS)).enable_all().build();
     let runtime = runtime.at("starting threads")?;
     let result = runtime.block_on(work);

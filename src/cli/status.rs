@@ -16,8 +16,6 @@ use crate::fuse::table::{self, Mount};
 
 /// Rates are measured over this, and `--watch` redraws after each.
 const INTERVAL: Duration = Duration::from_secs(1);
-/// A daemon answers this at once unless it has been stopped.
-const PATIENCE: Duration = Duration::from_secs(5);
 const ERRORS_SHOWN: usize = 3;
 /// Below this share of the time, waiting is not what slows a job.
 const NEGLIGIBLE: f64 = 0.05;
@@ -41,18 +39,14 @@ pub struct Status {
 async fn sample(mount: Mount) -> Value {
     let directory = mount.directory.clone();
     let read = blocking(move || {
-        if mount.is_dead() {
-            return Err(Error::failed("its daemon is gone; mount again, or unmount it"));
-        }
-        let mut stats = read_stats(&mount.directory)?;
+        let gone = || Error::failed("its daemon is gone; mount again, or unmount it");
+        let mut stats = read_stats(&mount)?.ok_or_else(gone)?;
         let log = std::fs::read_to_string(mount.directory.join(".recordfs/errors.log"))?;
         let lines: Vec<&str> = log.lines().collect();
         stats["last_errors"] = lines[lines.len().saturating_sub(ERRORS_SHOWN)..].into();
         Ok(stats)
     });
-    let stats = tokio::time::timeout(PATIENCE, read).await;
-    let stats =
-        stats.unwrap_or_else(|_| Err(Error::failed("its daemon does not answer; is it stopped?")));
+    let stats = read.await;
     let mut stats = stats.unwrap_or_else(|error| json!({"problem": error.to_string()}));
     stats["dir"] = directory.to_string_lossy().into();
     stats

@@ -48,7 +48,13 @@ impl Unmount {
     pub fn run(self) -> Result<ExitCode> {
         let mount = table::ours_at(&self.directory)?;
         let directory = &mount.directory;
-        let stats = read_stats(directory).unwrap_or_default();
+        let stats = match read_stats(&mount) {
+            Ok(Some(stats)) => stats,
+            Err(error) if error.kind() == Kind::Unreachable && !self.lazy => return Err(error),
+            // Root may unmount another user's mount, which it may not read.
+            Err(error) if error.kind() != Kind::Unreachable => Default::default(),
+            _ => return mount.unmount(true).map(|()| ExitCode::SUCCESS),
+        };
         let pid = stats["pid"]
             .as_u64()
             .filter(|&pid| stats["outlives_mount"] != true && is_running(pid, true));
@@ -57,7 +63,7 @@ impl Unmount {
         };
         let mut unmounted = Ok(());
         wait(SETTLING, || {
-            unmounted = mount.unmount(mount.is_dead());
+            unmounted = mount.unmount(false);
             !is_busy(&unmounted)
         });
         if is_busy(&unmounted) && self.lazy {

@@ -286,10 +286,7 @@ impl fuser::Filesystem for Filesystem {
         reply: ReplyEmpty,
     ) {
         let caller = Caller(request.pid());
-        let work = |file: Arc<OpenFile>| async move {
-            file.flush(caller).await;
-            Ok(())
-        };
+        let work = |file: Arc<OpenFile>| async move { file.flush(caller).await };
         self.with_file((request, ino, handle, OnSignal::Finish), reply, work, |reply, ()| {
             reply.ok()
         });

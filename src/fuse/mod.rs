@@ -11,6 +11,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use fuser::{Config, MountOption, Session, SessionACL};
+use rustix::fs::Access;
+use rustix::io::Errno;
 use tokio::sync::oneshot;
 
 use crate::base::{Context, Error, Result};
@@ -24,6 +26,10 @@ pub struct Options {
     /// Let other users read the mount
     #[arg(long)]
     pub allow_other: bool,
+
+    /// Make store/ read-only too
+    #[arg(long, alias = "ro")]
+    pub read_only: bool,
 
     /// The user that the files show as their owner [default: yours]
     #[arg(long, value_name = "N")]
@@ -46,10 +52,13 @@ pub struct Mounted {
 
 /// Fails with advice if this machine or container cannot mount at all.
 pub fn check_available() -> Result<()> {
-    if Path::new("/dev/fuse").exists() {
-        return Ok(());
+    match rustix::fs::access("/dev/fuse", Access::READ_OK | Access::WRITE_OK) {
+        Err(Errno::NOENT) => Err(Error::failed(format!("/dev/fuse is missing. {NO_FUSE}"))),
+        Err(Errno::ACCESS) => {
+            Err(Error::failed("/dev/fuse is not open to this user; its mode should be 0666"))
+        }
+        _ => Ok(()),
     }
-    Err(Error::failed(format!("/dev/fuse is missing. {NO_FUSE}")))
 }
 
 const NO_FUSE: &str = "In Docker, add `--device /dev/fuse --cap-add SYS_ADMIN`; in Kubernetes, mount \
@@ -66,6 +75,7 @@ impl Mounted {
             MountOption::NoDev,
             MountOption::NoSuid,
         ];
+        config.mount_options.extend(options.read_only.then_some(MountOption::RO));
         config.acl = if options.allow_other { SessionACL::All } else { SessionACL::Owner };
         // Nothing blocks on this thread. With only one, a batch that is closed unread is back in
         // the queue before the next open is answered.

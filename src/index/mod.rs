@@ -1,5 +1,5 @@
 //! The offset index, in two levels: [`Counts`] say how many records each chunk of a shard has,
-//! and a [`Table`] says where each record of one chunk is. `docs/formats.md` has their bytes.
+//! and a [`Table`] says where each record of one chunk is. `docs/on-disk.md` has their bytes.
 
 mod counts;
 pub mod published;

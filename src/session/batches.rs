@@ -21,8 +21,10 @@ use crate::dataset::Feed;
 use crate::order::Steps;
 
 /// How far a session builds ahead. It refills from half of this, in a burst, since waking the
-/// builder for each batch costs as much as building one.
-const AHEAD_BYTES: u64 = 12 * MIB;
+/// builder for each batch costs as much as building one. More would outgrow the processor's cache.
+const AHEAD_BYTES: u64 = 4 * MIB;
+/// However large they are, so that each of a few workers finds its own.
+const FEWEST_AHEAD: usize = 4;
 const AHEAD_BATCHES: usize = 512;
 /// What is kept for workers that lag.
 const BEHIND_BYTES: u64 = 16 * MIB;
@@ -140,7 +142,7 @@ impl State {
         let len = self.ahead.batches.len();
         let has_room =
             self.ahead.bytes < AHEAD_BYTES / parts && len < AHEAD_BATCHES / parts as usize;
-        len == 0 || (has_room && stats::READY_BYTES.get() < ALL_BYTES)
+        len == 0 || ((has_room || len < FEWEST_AHEAD) && stats::READY_BYTES.get() < ALL_BYTES)
     }
 }
 

@@ -262,9 +262,10 @@ impl OpenFile {
     }
 
     /// Notes that `caller` is closing one of its descriptors of this file.
-    pub async fn flush(&self, caller: Caller) {
-        if let Body::Stored(handle) = self.body() {
-            handle.flush(caller).await;
+    pub async fn flush(&self, caller: Caller) -> Result<()> {
+        match self.body() {
+            Body::Stored(handle) => handle.flush(caller).await,
+            _ => Ok(()),
         }
     }
 

@@ -318,18 +318,19 @@ impl Handle {
     }
 
     /// One of the descriptors of a draft is being closed, perhaps the last.
-    pub async fn flush(&self, caller: Caller) {
-        let Ok(writer) = self.writer() else { return };
+    pub async fn flush(&self, caller: Caller) -> Result<()> {
+        let Ok(writer) = self.writer() else { return Ok(()) };
         let (asked, mark) = (writer.clone(), writer.mark());
         let is_killed = blocking(move || Ok(asked.is_by(caller) && caller.is_being_killed()));
         if matches!(tokio::time::timeout(INQUIRY, is_killed).await, Ok(Ok(true))) {
             writer.abandon();
         }
-        let writer = Arc::downgrade(writer);
+        let marked = Arc::downgrade(writer);
         tokio::spawn(async move {
             tokio::time::sleep(CLOSING).await;
-            writer.upgrade().inspect(|writer| writer.unmark(mark));
+            marked.upgrade().inspect(|writer| writer.unmark(mark));
         });
+        writer.check()
     }
 }
 

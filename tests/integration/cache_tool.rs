@@ -274,7 +274,14 @@ fn a_large_file_is_fetched_once_becomes_whole_and_is_never_served_damaged() {
         drop(mount);
 
         let mount = sandbox.mount(&[&[&*origin.url(""), "--cache-dir", cache], flags].concat());
-        flip(&whole().unwrap());
+        let held = File::open(mount.path("files/w.bin")).unwrap();
+        sandbox.run(&["cache", "rm", "*", "--cache-dir", cache]);
+        assert!(files_below(&sandbox.path(cache).join("v1/files")).is_empty());
+        assert!(std::io::read_to_string(held).unwrap() == content);
+
+        drop(mount);
+        flip(&path(&sandbox, &[&origin.url("w.bin"), "--cache-dir", cache]));
+        let mount = sandbox.mount(&[&[&*origin.url(""), "--cache-dir", cache], flags].concat());
         assert!(mount.read("files/w.bin") == content);
     }
 }

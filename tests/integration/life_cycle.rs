@@ -126,3 +126,33 @@ fn a_dead_mount_can_be_unmounted() {
     sandbox.run(&["unmount", "m/"]);
     assert!(!mount.is_mounted());
 }
+
+#[test]
+fn another_split_or_the_mount_of_a_run_is_not_taken_for_the_same_thing() {
+    let sandbox = Sandbox::new();
+    ["train", "test"]
+        .iter()
+        .for_each(|split| write(sandbox.path(format!("data/{split}.jsonl")), "{}\n"));
+    let _mount = sandbox.mount_at("m", &["data", "--split", "train"]);
+    assert_contains(
+        &sandbox.fail(1, &["mount", "data", "m", "--split", "test"]),
+        &["mounted here"],
+    );
+    let run = ["run", "data", "--dir", "n", "--"];
+    assert_contains(
+        &sandbox.fail(1, &[&run[..], &["recordfs"], &run, &["true"]].concat()),
+        &["ends with"],
+    );
+}
+
+#[test]
+fn a_stopped_daemon_can_be_unmounted_lazily() {
+    let sandbox = sandbox();
+    let mount = sandbox.mount_at("m", &["data"]);
+    let pid = mount.stat("pid");
+    sandbox.shell(&format!(
+        "trap 'kill -CONT {pid}' EXIT; kill -STOP {pid}; recordfs unmount --lazy m"
+    ));
+    assert!(!mount.is_mounted());
+    eventually("the daemon exits", || !is_running(pid));
+}

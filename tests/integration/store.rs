@@ -163,3 +163,28 @@ print('done')",
     let _model = sandbox.guard("n");
     assert_eq!(sandbox.python(&code), "done\n");
 }
+
+#[test]
+fn a_leftover_temporary_file_never_takes_a_values_place() {
+    let sandbox = sandbox();
+    let mount = sandbox.mount(&["d.jsonl"]);
+    fs::write(mount.path("store/k"), "good").unwrap();
+    fs::write(mount.path("store/k.tmp"), "stale").unwrap();
+    let mut file = File::create(mount.path("store/k.tmp")).unwrap();
+    file.write_all(b"new").unwrap();
+    fs::rename(mount.path("store/k.tmp"), mount.path("store/k")).unwrap();
+    assert_eq!(mount.read("store/k"), "good");
+    drop(file);
+    assert_eq!((mount.read("store/k"), mount.list("store").len()), ("new".to_owned(), 1));
+}
+
+#[test]
+fn a_value_that_will_not_be_stored_fails_every_later_call() {
+    let sandbox = sandbox();
+    let mount = sandbox.mount(&["d.jsonl", "--cache-size", "1MiB"]);
+    let mut file = File::create(mount.path("store/k")).unwrap();
+    assert_eq!(errno(file.write_all(&vec![0; 2 * MIB as usize])), libc::ENOSPC);
+    assert_eq!([errno(file.set_len(0)), errno(file.sync_all())], [libc::ENOSPC; 2]);
+    let read_only = sandbox.mount(&["d.jsonl", "--read-only"]);
+    assert_eq!(errno(fs::write(read_only.path("store/j"), "")), libc::EROFS);
+}

@@ -207,17 +207,16 @@ impl Store {
         }
         let writers = self.writers.lock();
         let (source, target) = (self.root.join(from), self.root.join(to));
-        let is_being_written = writers
-            .iter()
-            .filter_map(Weak::upgrade)
-            .any(|writer| writer.path().is_some_and(|own| own == from));
+        let mut live = writers.iter().filter_map(Weak::upgrade);
+        let is_being_replaced =
+            live.any(|writer| writer.replaces && writer.path().is_some_and(|own| own == from));
         let renamed = self.cache.lock().and_then(|mut books| {
-            match (source.symlink_metadata(), target.symlink_metadata()) {
+            match target.symlink_metadata() {
                 _ if from == to => Ok(()),
-                (_, Ok(_)) if !may_replace => Err(io::Error::from_raw_os_error(libc::EEXIST)),
-                // What is at `to` stays until the value is closed.
-                (Err(_), _) if is_being_written => Ok(()),
-                (_, Ok(old)) if old.is_dir() => {
+                Ok(_) if !may_replace => Err(io::Error::from_raw_os_error(libc::EEXIST)),
+                // What is at `to` stays until the value is closed. What is at `from` is a leftover.
+                _ if is_being_replaced => books.retire(&source),
+                Ok(old) if old.is_dir() => {
                     let cost = charge_tree(&target);
                     fs::rename(&source, &target).map(|()| books.release(cost))
                 }

@@ -5,8 +5,7 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -31,7 +30,10 @@ pub struct Writer {
     state: Mutex<Option<State>>,
     /// The threads that opened it or wrote to it, with their processes.
     authors: Mutex<Vec<(Caller, Option<u32>)>>,
-    is_abandoned: AtomicBool,
+    /// Why it will never be committed. Every later call fails with this.
+    abandoned: OnceLock<Error>,
+    /// Whether it began empty, so that nothing of the old value is in it.
+    pub(super) replaces: bool,
     /// The mark that readers wait on, and how many times it has been set.
     closing: Mutex<(Option<Turn>, u64)>,
 }
@@ -69,6 +71,7 @@ impl Store {
             is_changed: true,
             was_synced: false,
         };
+        let replaces = old.is_none();
         if let Some(old) = old {
             for start in (0..old.size()).step_by(MIB as usize) {
                 let bytes = old.read(start..old.size().min(start + MIB))?;
@@ -81,7 +84,8 @@ impl Store {
             path: Mutex::new(Some(path.to_owned())),
             state: Mutex::new(Some(state)),
             authors: Mutex::new(vec![(caller, caller.process())]),
-            is_abandoned: AtomicBool::new(false),
+            abandoned: OnceLock::new(),
+            replaces,
             closing: Mutex::default(),
         });
         let mut writers = self.writers.lock();
@@ -117,11 +121,15 @@ impl Writer {
 
     /// After a failure the draft is not what its writer meant, so it is never committed.
     fn change<T>(&self, change: impl FnOnce(&mut State) -> io::Result<T>) -> Result<T> {
+        self.check()?;
         let mut state = self.state.lock();
-        change(state.as_mut().ok_or_else(|| Error::errno(libc::EBADF))?).map_err(|error| {
-            self.abandon();
-            self.store.refusal(error)
-        })
+        let changed = change(state.as_mut().ok_or_else(|| Error::errno(libc::EBADF))?);
+        changed.map_err(|error| self.abandoned.get_or_init(|| self.store.refusal(error)).clone())
+    }
+
+    /// Fails if it is known that the value will not be stored.
+    pub fn check(&self) -> Result<()> {
+        self.abandoned.get().cloned().map_or(Ok(()), Err)
     }
 
     pub fn size(&self) -> u64 {
@@ -161,7 +169,9 @@ impl Writer {
     }
 
     pub fn abandon(&self) {
-        self.is_abandoned.store(true, Relaxed);
+        self.abandoned.get_or_init(|| {
+            Error::failed("a writer ended before closing it, so the old value stays")
+        });
     }
 
     /// Makes readers of this path wait, until [`Self::commit`] or until the number that this
@@ -188,7 +198,7 @@ impl Writer {
 
     pub fn commit(&self) -> Result<()> {
         let state = self.state.lock().take();
-        let state = state.filter(|state| state.is_changed && !self.is_abandoned.load(Relaxed));
+        let state = state.filter(|state| state.is_changed && self.check().is_ok());
         let committed = state.map_or(Ok(()), |mut state| {
             state.draft.resize(entry::file_len(state.size))?;
             entry::seal(&value_key(), state.draft.file(), state.size)?;
@@ -196,8 +206,14 @@ impl Writer {
                 state.draft.file().sync_data()?;
             }
             let _writers = self.store.writers.lock();
-            self.path()
-                .map_or(Ok(()), |path| state.draft.commit(&self.store.root.join(path)).map(drop))
+            let Some(path) = self.path().map(|path| self.store.root.join(path)) else {
+                return Ok(());
+            };
+            // Another mount may have moved or removed the folder meanwhile.
+            let folder = path.parent().unwrap_or(&path);
+            std::fs::create_dir_all(folder)?;
+            state.draft.commit(&path)?;
+            if state.was_synced { std::fs::File::open(folder)?.sync_all() } else { Ok(()) }
         });
         *self.path.lock() = None;
         self.closing.lock().0 = None;

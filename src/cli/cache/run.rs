@@ -1,8 +1,11 @@
 //! `recordfs cache run`.
 
 use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode, Stdio};
 use std::sync::Arc;
+
+use rustix::process::Signal;
 
 use super::{Pinning, print_path};
 use crate::base::{Context, Error, Result};
@@ -31,6 +34,10 @@ impl Run {
         let (program, mut failure) = (self.command[0].to_string_lossy(), None);
         let whole = Whole::compute(cache, (&self.name, &self.version), |keep| {
             let mut command = Command::new(&self.command[0]);
+            let end_with_us =
+                || Ok(rustix::process::set_parent_process_death_signal(Some(Signal::TERM))?);
+            // SAFETY: the closure makes one system call, and allocates nothing.
+            unsafe { command.pre_exec(end_with_us) };
             let mut child =
                 command.args(&self.command[1..]).stdout(Stdio::piped()).spawn().at(&program)?;
             let kept = child.stdout.take().map_or(Ok(()), |mut output| keep(&mut output));
