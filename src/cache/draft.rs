@@ -20,7 +20,7 @@ pub struct Draft<C: Deref<Target = Cache>> {
 
 impl<C: Deref<Target = Cache>> Draft<C> {
     pub fn new(cache: C, len: u64) -> io::Result<Self> {
-        let path = cache.temporary_path();
+        let path = cache.temporary_path().with_extension(&cache.draft_mark);
         let create = || File::options().read(true).write(true).create_new(true).open(&path);
         let mut books = cache.lock()?;
         books.reserve(charge(len))?;

@@ -47,6 +47,7 @@ pub fn charge_tree(path: &Path) -> u64 {
 pub struct Ledger {
     file: Option<File>,
     was_stuck: bool,
+    is_closed: bool,
     pub victims: Victims,
 }
 
@@ -93,6 +94,9 @@ pub struct Books<'a> {
 impl Cache {
     pub(super) fn lock(&self) -> io::Result<Books<'_>> {
         let mut ledger = self.ledger.lock();
+        if ledger.is_closed {
+            return Err(io::Error::other("recordfs is shutting down"));
+        }
         // Someone may have deleted the cache since it was last used.
         let file = match ledger.file.take() {
             Some(file) if file.metadata()?.nlink() > 0 => file,
@@ -119,6 +123,20 @@ impl Cache {
     pub(super) fn make_folders(&self) -> io::Result<()> {
         DirBuilder::new().recursive(true).mode(0o700).create(&self.root)?;
         [DATA, TMP].iter().try_for_each(|name| fs::create_dir_all(self.root.join(name)))
+    }
+
+    /// Ends this process's writing, and removes the drafts that it will now never finish.
+    pub fn close(&self) {
+        self.distrust();
+        let Ok(mut books) = self.lock() else { return };
+        for entry in fs::read_dir(self.root.join(TMP)).into_iter().flatten().flatten() {
+            let (path, cost) = (entry.path(), charge_tree(&entry.path()));
+            if path.extension() == Some(self.draft_mark.as_ref()) && fs::remove_file(path).is_ok() {
+                books.release(cost);
+            }
+        }
+        books.sweep().ok();
+        books.ledger.is_closed = true;
     }
 
     /// A name in `tmp/` that nothing else has.

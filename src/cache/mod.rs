@@ -70,6 +70,8 @@ pub struct Cache {
     /// The cache directory's folder for this layout.
     root: PathBuf,
     limit: u64,
+    /// The extension of this process's drafts.
+    draft_mark: String,
     ledger: Mutex<Ledger>,
     forecasts: Mutex<Vec<Weak<dyn Forecast>>>,
     distrusted_until: Mutex<Option<Instant>>,
@@ -97,6 +99,7 @@ impl Cache {
         let mut cache = Self {
             root: std::path::absolute(&directory).at("--cache-dir")?.join("v1"),
             limit: options.cache_size.unwrap_or(DEFAULT_LIMIT),
+            draft_mark: format!("{:016x}", fastrand::u64(..)),
             ledger: Mutex::default(),
             forecasts: Mutex::default(),
             distrusted_until: Mutex::default(),
@@ -202,6 +205,9 @@ impl Cache {
 
     fn warn_unwritable(&self, error: io::Error) {
         let directory = self.directory().display();
+        if self.is_distrusted() {
+            return;
+        }
         if error.kind() == io::ErrorKind::QuotaExceeded {
             let limit = units::size(self.limit);
             warn_once!(

@@ -26,7 +26,9 @@ pub struct Unmount {
 /// Whether the process is a daemon that has not exited. In another PID namespace the number may
 /// be anyone's, so it must at least hold the FUSE device.
 fn is_running(pid: u64, must_hold_fuse: bool) -> bool {
-    let mut files = std::fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+    let entries = |path: PathBuf| std::fs::read_dir(path).into_iter().flatten().flatten();
+    let threads = entries(format!("/proc/{pid}/task").into());
+    let mut files = threads.flat_map(|thread| entries(thread.path().join("fd")));
     files.any(|file| {
         !must_hold_fuse || file.path().read_link().is_ok_and(|to| to.ends_with("dev/fuse"))
     })

@@ -126,6 +126,7 @@ impl Tree {
         *self.sessions.lock() = Sessions::default();
         self.store.close().await;
         futures::future::join_all(self.datasets.iter().map(|(_, dataset)| dataset.close())).await;
+        self.cache.close();
     }
 
     /// Scope 0 is the root. Named datasets follow.
