@@ -167,7 +167,7 @@ impl Catalog for Published {
         // Otherwise a push would take its own files for data, or remove the user's as outdated.
         if let Some(root) = self.source.local_path("").map(|root| resolved(&root)) {
             let local =
-                resolved(&std::path::absolute(local.trim_start_matches("file://")).at(local)?);
+                resolved(&std::path::absolute(&*crate::source::local_path(local)).at(local)?);
             if root.starts_with(&local) || local.starts_with(&root) {
                 return Err(Error::invalid(
                     "LOCAL and DEST overlap; push to another directory, or to index data where it \

@@ -54,7 +54,7 @@ pub async fn push(
 
     to.modify(|current| push.claim(old.as_ref(), current)).await?;
     let moved = push.upload(progress).await?;
-    let manifest = to.modify(|current| push.commit(current, upload.records)).await?;
+    let manifest = to.modify(|current| push.commit(current, upload)).await?;
     if let Err(error) = push.sweep(&manifest).await {
         log::warn!("{error}; the dataset is published, and the next push removes what is outdated");
     }
@@ -180,7 +180,7 @@ impl Push<'_> {
         Ok(moved)
     }
 
-    fn commit(&self, current: Option<Pushed>, records: u64) -> Result<Pushed> {
+    fn commit(&self, current: Option<Pushed>, upload: &Upload) -> Result<Pushed> {
         let mut manifest =
             current.filter(|now| self.is_ours(now)).ok_or_else(|| self.overtaken())?;
         let files = self.files.iter().map(|file| PushedFile {
@@ -197,10 +197,11 @@ impl Push<'_> {
             manifest.spare.insert(old, None);
         }
         let shards = self.files.iter().filter(|file| self.index.is_shard(&file.original));
+        manifest.reading.clone_from(&upload.reading_mark);
         let about = &mut manifest.dataset;
         self.changes.apply(about);
         about.status = Status::Ready;
-        about.records = Some(records);
+        about.records = Some(upload.records);
         about.bytes = Some(shards.map(|file| file.original.size()).sum());
         sign(about);
         Ok(spare_no_live_key(manifest))

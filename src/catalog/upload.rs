@@ -24,6 +24,8 @@ pub struct Upload {
     pub(super) name: String,
     /// What the reading options are called in the index.
     pub(super) reading: u64,
+    /// And in the manifest.
+    pub(super) reading_mark: Option<String>,
     /// Whether the user chose the shards, so that the files beside them may be unchecked data.
     pub(super) is_selective: bool,
     /// Where the dataset's index is built.
@@ -43,6 +45,12 @@ impl Upload {
         cache: &Arc<Cache>,
         progress: &Progress,
     ) -> Result<Self> {
+        if options.reading.skips() {
+            return Err(Error::invalid(
+                "--bad-records skip: a push publishes only good records; mend or remove those that \
+                 `recordfs check` lists",
+            ));
+        }
         let staging = tempfile::Builder::new().prefix("recordfs-push-").tempdir();
         let staging = staging.at("making a folder for the index in TMPDIR")?;
         let staging_path = staging.path().to_string_lossy().into_owned();
@@ -64,6 +72,7 @@ impl Upload {
                 Err(_) => last_name(&source::redact(local)),
             },
             reading: reading.id(),
+            reading_mark: reading.mark(),
             is_selective: !reading.include.is_empty() || chosen.split.is_some(),
             staging: source::open_directory(&staging_path, &options.source).await?,
             _staging: staging,

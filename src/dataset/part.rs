@@ -45,7 +45,7 @@ async fn list_origin(location: Location, index: Option<&Shelf>) -> Result<(Locat
             let mut files = all.map(|all| all.files).unwrap_or_default();
             files.retain(|(path, _)| scope.takes(path));
             let files = Some(files).filter(|files| !files.is_empty()).ok_or(error)?;
-            Listing { files, about: Default::default() }
+            Listing { files, ..Listing::default() }
         }
         listing => listing?,
     };
@@ -73,6 +73,7 @@ impl Part {
         cache: &Arc<Cache>,
     ) -> Result<Self> {
         let (text, inside) = archive::split(text);
+        archive::refuse_late_query(text, inside)?;
         let list = |location| list_origin(location, index);
         let (location, listing) = offline::open(text, "all", &options.source, cache, list).await?;
         let mut shelf = index.cloned().unwrap_or_else(|| shelf_beside(&location, cache));
@@ -82,6 +83,14 @@ impl Part {
             if is_dataset { Some(read_card(&location, &listing, cache).await) } else { None };
         let (location, mut listing) =
             archive::look_inside(location, listing, inside, cache).await?;
+        if listing.reading.is_some() && listing.reading != options.reading.mark() {
+            log::warn!(
+                "{}: it was pushed with other reading options, such as --format or --names, so \
+                 these may not be the records that were published; give the options of the push",
+                location.url()
+            );
+            listing.about.shift_remove("records");
+        }
         listing.files.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         Ok(Self { location, shelf, listing, card })
     }
@@ -123,10 +132,10 @@ impl Part {
                 Object { key, size: shard.bytes, version: shard.version.to_string() },
             )
         });
-        let listing = Listing { files: files.collect(), about: Default::default() };
+        let listing = Listing { files: files.collect(), ..Listing::default() };
         let (outer, inside) = archive::split(text);
         let trust = async |location| {
-            Ok((location, Listing { files: listing.files.clone(), about: Default::default() }))
+            Ok((location, Listing { files: listing.files.clone(), ..Listing::default() }))
         };
         let (location, _) = offline::open(outer, "saved", &options.source, cache, trust).await?;
         if archive::folder(&location, inside).is_some() {
@@ -158,6 +167,36 @@ impl Part {
         }
     }
 
+    /// The places in the listing that `--config` and `--split` leave, if they have any say.
+    fn split(&self, options: &Options) -> Result<Option<Vec<usize>>> {
+        let all: Vec<&str> = self.listing.files.iter().map(|(path, _)| &**path).collect();
+        let among = |places: &[usize]| -> Result<Option<Vec<usize>>> {
+            let paths: Vec<&str> = places.iter().map(|&at| all[at]).collect();
+            let chosen = self.chosen(&paths, options)?;
+            Ok(chosen.map(|chosen| chosen.into_iter().map(|at| places[at]).collect()))
+        };
+        let mut data = format::data_files(&all, &options.reading)?;
+        data.retain(|&at| split::may_be_data(all[at]));
+        if !data.is_empty() {
+            match among(&data)? {
+                Some(chosen) if chosen.is_empty() => {}
+                chosen => return Ok(chosen),
+            }
+        }
+        // Files of no known format decide only where there are no others, for `select` to name.
+        let others: Vec<usize> = (0..all.len()).filter(|&at| split::may_be_data(all[at])).collect();
+        let is_asked = options.source.hub_config.is_some() || options.source.split.is_some();
+        match among(&others)? {
+            Some(chosen) if chosen.is_empty() && (is_asked || !data.is_empty()) => {
+                Err(Error::not_found(
+                    "no data file is in this config and split; choose another with --config or \
+                     --split, or choose files with --include",
+                ))
+            }
+            chosen => Ok(chosen),
+        }
+    }
+
     pub fn select(&self, options: &Options) -> Result<Vec<Selected>> {
         let (reading, url) = (&options.reading, self.location.url());
         let files: Vec<_> =
@@ -167,13 +206,9 @@ impl Part {
             return format::select(&url, &files, false, &everything);
         }
         let is_directory = self.location.is_directory();
-        let places: Vec<usize> =
-            (0..files.len()).filter(|&at| split::may_be_data(files[at].0)).collect();
-        let paths: Vec<&str> = places.iter().map(|&at| files[at].0).collect();
-        let Some(chosen) = self.chosen(&paths, options).at(&url)? else {
+        let Some(places) = self.split(options).at(&url)? else {
             return format::select(&url, &files, is_directory, reading);
         };
-        let places: Vec<usize> = chosen.into_iter().map(|at| places[at]).collect();
         let files: Vec<_> = places.iter().map(|&at| files[at]).collect();
         let mut shards = format::select(&url, &files, is_directory, reading)?;
         shards.iter_mut().for_each(|shard| shard.file = places[shard.file]);

@@ -15,7 +15,7 @@ use crate::base::{Error, Result};
 use crate::cache::{BLOCK, Part};
 use crate::index::published::{SEGMENT, Sheet, SheetName, segment_file};
 use crate::index::{Layout, Table};
-use crate::source::manifest::Manifest;
+use crate::source::manifest::{FOLDER, Manifest, Pushed};
 
 /// A shard this small costs no more to fetch than its offsets would.
 const TOO_SMALL_FOR_OFFSETS: u64 = 128 << 10;
@@ -186,6 +186,10 @@ impl Sharded {
     /// also finds out before a long pass whether the place can be written to.
     pub async fn publish_manifests(&self) -> Result<()> {
         for (shelf, files) in &self.listed.directories {
+            // A pushed dataset has its own list, and this one would outlive its removal.
+            if shelf.folder == FOLDER && Pushed::read(&shelf.source).await?.is_some() {
+                continue;
+            }
             let files = files.iter().map(|file| (file.object.key.clone(), file.size()));
             Manifest::new(files).publish(shelf).await?;
         }

@@ -23,7 +23,7 @@ pub use head::is_plain;
 pub use input::Input;
 pub use names::FormatName;
 pub use reading::Reading;
-pub use select::{Selected, select};
+pub use select::{Selected, data_files, select};
 pub use validate::{Flaw, flaw};
 
 /// How many of a shard's first bytes [`is_plain`] looks at.

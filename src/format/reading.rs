@@ -139,6 +139,37 @@ impl Reading {
         self.columns.iter().map(place).collect()
     }
 
+    /// A record cannot hold one key twice.
+    pub(super) fn refuse_repeated_columns(&self) -> Result<()> {
+        let mut seen = std::collections::HashSet::new();
+        match self.columns.iter().find(|column| !seen.insert(*column)) {
+            Some(column) => {
+                Err(Error::invalid(format!("--columns: `{column}` is given twice; give it once")))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// The first flag given that asks for more than the lines of JSON Lines in UTF-8.
+    pub fn flag_beyond_lines(&self) -> Option<&'static str> {
+        let flags = [
+            ("--format", self.format.is_some_and(|format| format != FormatName::Jsonl)),
+            ("--columns", !self.columns.is_empty()),
+            ("--field", self.field.is_some()),
+            ("--delimiter", self.delimiter.is_some()),
+            ("--names", !self.names.is_empty()),
+            ("--skip-lines", self.skip_lines > 0),
+            ("--no-quotes", self.no_quotes),
+            ("--encoding", self.other_encoding().is_some()),
+        ];
+        flags.into_iter().find_map(|(flag, is_given)| is_given.then_some(flag))
+    }
+
+    /// [`Self::id`] as a pushed manifest keeps it: nothing, if no option changes records.
+    pub fn mark(&self) -> Option<String> {
+        (self.id() != Self::default().id()).then(|| format!("{:016x}", self.id()))
+    }
+
     /// Refuses a flag that would do nothing to shards of this format.
     pub(super) fn check(&self, name: FormatName) -> Result<()> {
         let is_table = matches!(name, FormatName::Csv | FormatName::Tsv);

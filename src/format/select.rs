@@ -10,6 +10,7 @@ use crate::base::units::{plural, some_of};
 use crate::base::{Context, Error, Result};
 use crate::cache::archive;
 use crate::source::pattern::is_hidden;
+use crate::source::split;
 
 /// What Hugging Face's `datasets` writes beside the data.
 const METADATA: [&str; 3] = ["dataset_info.json", "dataset_infos.json", "dataset_dict.json"];
@@ -34,8 +35,9 @@ pub fn select(
     is_directory: bool,
     reading: &Reading,
 ) -> Result<Vec<Selected>> {
+    reading.refuse_repeated_columns()?;
     let format_of = |path: &str| reading.format.or_else(|| FormatName::of(path));
-    let all = files.iter().enumerate();
+    let (all, mut warnings) = (files.iter().enumerate(), [None, None]);
     let chosen: Vec<Choice> = if !is_directory && reading.include == ["**"] {
         // A saved list of shards.
         all.map(|(at, (path, _))| (at, format_of(path).unwrap_or(FormatName::Json))).collect()
@@ -52,11 +54,14 @@ pub fn select(
             let bytes = keep_largest_format(files, &mut chosen);
             refuse_other_layouts(files, bytes).at(url)?;
         }
-        for warning in [left_out(files, &chosen, is_directory, reading), splits(files, &chosen)] {
-            warning.inspect(|warning| log::warn!("{url}: {warning}"));
-        }
+        warnings = [left_out(files, &chosen, is_directory, reading), splits(files, &chosen)];
         chosen
     };
+    if chosen.is_empty() {
+        warnings[0].get_or_insert_with(|| "has no data files, so no records".to_owned());
+    }
+    warnings.iter().flatten().for_each(|warning| log::warn!("{url}: {warning}"));
+    refuse_empty_compressed(files, &chosen).at(url)?;
     let formats: BTreeSet<FormatName> = chosen.iter().map(|&(_, name)| name).collect();
     // The flags go to every source of a mount, and need not suit each.
     if let Some(Err(error)) = formats.iter().map(|&name| reading.check(name)).reduce(Result::or) {
@@ -69,6 +74,30 @@ pub fn select(
         Ok(Selected { file, format: name.format().at(url)?, is_named_plain })
     });
     selected.collect()
+}
+
+/// The places in `paths` of the files that could be shards, going by their names.
+pub fn data_files(paths: &[&str], reading: &Reading) -> Result<Vec<usize>> {
+    let include = globs(&reading.include)?;
+    let is_data = |path: &str| {
+        (reading.format.is_some() || FormatName::of(path).is_some())
+            && if include.is_empty() { !is_about_the_data(path) } else { include.is_match(path) }
+    };
+    Ok((0..paths.len()).filter(|&at| is_data(paths[at])).collect())
+}
+
+/// Every codec writes a header, even for no content.
+fn refuse_empty_compressed(files: &Files, chosen: &[Choice]) -> Result<()> {
+    let shards = chosen.iter().map(|&(file, _)| files[file]);
+    let empty = shards.filter(|&(path, size)| size == 0 && extension(path).1);
+    match &empty.map(|(path, _)| path).collect::<Vec<_>>()[..] {
+        [] => Ok(()),
+        empty => Err(Error::failed(format!(
+            "{}: truncated to 0 bytes, which no compressed file is; upload it again, or choose \
+             other shards with --include",
+            some_of(empty)
+        ))),
+    }
 }
 
 fn globs(patterns: &[String]) -> Result<GlobSet> {
@@ -156,19 +185,14 @@ fn left_out(
 }
 
 fn splits(files: &Files, chosen: &[Choice]) -> Option<String> {
-    const SPLITS: [&str; 6] = ["train", "validation", "valid", "val", "dev", "test"];
-    let split = |&(file, _): &Choice| {
-        let mut words = files[file].0.rsplit(|c: char| !c.is_ascii_alphabetic());
-        words.find_map(|word| SPLITS.into_iter().find(|split| split.eq_ignore_ascii_case(word)))
-    };
-    let found: Vec<&str> =
-        chosen.iter().filter_map(split).collect::<BTreeSet<_>>().into_iter().collect();
+    let paths: Vec<&str> = chosen.iter().map(|&(file, _)| files[file].0).collect();
+    let found = Vec::from_iter(split::keywords_in(&paths));
     (found.len() > 1).then(|| {
         format!(
             "its shards look like different splits ({}), and are read as one dataset; choose one \
-             with --include, such as --include '*{}*'",
+             with --split, such as --split {}",
             found.join(", "),
-            if found.contains(&"train") { "train" } else { found[0] },
+            found.iter().find(|word| word.starts_with(split::TRAIN)).unwrap_or(&found[0]),
         )
     })
 }

@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures::StreamExt;
 
-use super::pattern::Scope;
+use super::pattern::{FOR_FOLDERS, Scope};
 use super::{Body, Object, Source};
 use crate::base::task::blocking;
 use crate::base::{Context, Error, Result};
@@ -98,6 +98,9 @@ impl Source for Local {
     async fn stat(&self, key: &str) -> Result<Object> {
         let path = self.root.join(key);
         let metadata = tokio::fs::metadata(&path).await.at(path.display())?;
+        if metadata.is_dir() {
+            return Err(Error::failed(format!("is a folder; {FOR_FOLDERS}")).at(path.display()));
+        }
         if !metadata.is_file() {
             let advice = "not a regular file; for a pipe, use stream+file://PATH";
             return Err(Error::failed(advice).at(path.display()));

@@ -1,5 +1,6 @@
 //! From a SOURCE, as the user wrote it, to a directory and a choice of its objects.
 
+use std::borrow::Cow;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -10,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::http::Http;
 use super::hub::{Address, Hub};
 use super::local::Local;
-use super::pattern::{self, Pattern};
+use super::pattern::{self, FOR_FOLDERS, Pattern};
 use super::retry::Retrying;
 use super::{Object, Options, Retry, Source};
 use crate::base::{Context, Error, Kind, Result};
@@ -36,8 +37,14 @@ pub enum Selection {
 
 type Found = (Arc<dyn Source>, Selection);
 
+/// The path that a local SOURCE names. Only a `file://` URL is percent-encoded.
+pub fn local_path(text: &str) -> Cow<'_, str> {
+    text.strip_prefix("file://")
+        .map_or(text.into(), |path| percent_decode_str(path).decode_utf8_lossy())
+}
+
 fn local(text: &str) -> Result<Found> {
-    let name = text.strip_prefix("file://").unwrap_or(text);
+    let name = &*local_path(text);
     let path = Path::new(name);
     let (directory, selection) = match (path.metadata(), pattern::split(name)) {
         (Ok(found), _) if found.is_dir() => (path, Selection::All),
@@ -169,10 +176,18 @@ impl Location {
 
     pub async fn list(&self) -> Result<Vec<Object>> {
         match (self.pattern()?, self.file()) {
-            (Some(Pattern::Names(keys)), _) => stat_all(&*self.source, keys).await,
+            (Some(Pattern::Names(keys)), _) => {
+                let may_be_folders = keys.iter().any(|key| !key.contains('.'));
+                stat_all(&*self.source, keys).await.map_err(|error| match error.kind() {
+                    Kind::NotFound if may_be_folders => {
+                        Error::not_found(format!("{error}; {FOR_FOLDERS}"))
+                    }
+                    _ => error,
+                })
+            }
             (Some(Pattern::Glob(scope)), _) => match self.source.find(&scope).await? {
                 found if found.is_empty() => {
-                    Err(Error::not_found("no file matches").at(self.url()))
+                    Err(Error::not_found(format!("no file matches; {FOR_FOLDERS}")).at(self.url()))
                 }
                 found => Ok(found),
             },
@@ -188,6 +203,12 @@ impl Location {
 fn unknown(scheme: &str) -> Error {
     Error::invalid(match scheme {
         "s3" | "gs" | "az" | "yc" => format!("this recordfs was built without {scheme}://"),
+        _ if scheme.starts_with("stream+") => {
+            "this command takes no streams; save the stream as a file, and give that".to_owned()
+        }
+        _ if scheme.starts_with("server+") => {
+            "this command takes no data servers; give it the files that are served".to_owned()
+        }
         _ => format!(
             "{scheme}:// is not a kind of source; use a local path, http(s)://, s3://, gs://, \
              az://, hf:// or yc://"
@@ -207,7 +228,7 @@ pub async fn stat_all(source: &dyn Source, keys: Vec<String>) -> Result<Vec<Obje
 /// A directory that need not exist yet, such as the one that `--index` names.
 pub async fn open_directory(text: &str, options: &Options) -> Result<Arc<dyn Source>> {
     if is_local(text) {
-        return Ok(Arc::new(Local::new(Path::new(text.strip_prefix("file://").unwrap_or(text)))?));
+        return Ok(Arc::new(Local::new(Path::new(&*local_path(text)))?));
     }
     let query = text.find('?').filter(|_| text.starts_with("http"));
     let (path, query) = text.split_at(query.unwrap_or(text.len()));

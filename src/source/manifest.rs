@@ -56,13 +56,16 @@ pub struct File {
 }
 
 /// What a source holds.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Listing {
     /// Each object with the path that it has in the dataset, which is its key unless a manifest
     /// says otherwise.
     pub files: Vec<(String, Object)>,
     /// What the publisher says of the dataset, for `info.json`.
     pub about: serde_json::Map<String, serde_json::Value>,
+    /// As [`Pushed::reading`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reading: Option<String>,
 }
 
 impl Manifest {
@@ -123,7 +126,7 @@ async fn read_with<T>(
 impl Listing {
     fn of(objects: Vec<Object>) -> Self {
         let files = objects.into_iter().map(|object| (object.key.clone(), object)).collect();
-        Self { files, about: serde_json::Map::new() }
+        Self { files, ..Self::default() }
     }
 }
 

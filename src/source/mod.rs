@@ -30,7 +30,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::{Error, Kind, Result};
 pub use local::LocalFile;
-pub use locate::{Location, Selection, is_local, open_directory, redact};
+pub use locate::{Location, Selection, is_local, local_path, open_directory, redact};
 pub use options::Options;
 use pattern::Scope;
 pub use retry::Retry;

@@ -8,7 +8,7 @@ use tokio::net::unix::pipe;
 use tokio_util::io::ReaderStream;
 
 use super::web::{self, Web};
-use super::{Body, Options, Retry, http, redact};
+use super::{Body, Options, Retry, http, local_path, redact};
 use crate::base::{Context, Error, Result, stats};
 
 /// All that a pipe can hold.
@@ -56,7 +56,7 @@ async fn pipe(path: &str) -> std::io::Result<Flow> {
 pub async fn open(text: &str, options: &Options) -> Result<Flow> {
     match text.trim_start_matches("stream+").split_once("://") {
         Some(("http" | "https", _)) => respond(text.trim_start_matches("stream+"), options).await,
-        Some(("file", path)) => pipe(path).await.at(text),
+        Some(("file", _)) => pipe(&local_path(text.trim_start_matches("stream+"))).await.at(text),
         _ => Err(Error::invalid("a stream is stream+http://, stream+https:// or stream+file://")),
     }
 }

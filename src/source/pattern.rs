@@ -11,6 +11,9 @@ const MOST_GLOBS: usize = 10_000;
 const MOST_BRACES: usize = 64;
 const WILDCARDS: [char; 3] = ['*', '?', '['];
 
+/// The advice for a pattern that names folders, as if they were files.
+pub const FOR_FOLDERS: &str = "to take what is in folders, end the pattern with `/`";
+
 /// Whether any part of `key` begins with `.` or `_`, as tools name what is not data.
 pub fn is_hidden(key: &str) -> bool {
     key.split('/').any(|part| part.starts_with(['.', '_']))

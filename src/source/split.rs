@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::base::units::some_of;
 use crate::base::{Error, Result};
 
 pub const TRAIN: &str = "train";
@@ -46,13 +47,43 @@ fn keyed(text: &str) -> Vec<&'static str> {
     found.map(|(split, _)| *split).collect()
 }
 
+/// The length of the folders that all of `paths` lie in, which tell none of them from another.
+fn shared_len<'a>(paths: impl Iterator<Item = &'a str>) -> usize {
+    let shared = paths.map(str::as_bytes).reduce(|shared, path| {
+        &shared[..shared.iter().zip(path).take_while(|(a, b)| a == b).count()]
+    });
+    shared.and_then(|shared| memchr::memrchr(b'/', shared)).map_or(0, |slash| slash + 1)
+}
+
+fn folder(path: &str) -> &str {
+    path.rsplit_once('/').unwrap_or_default().0
+}
+
+fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or_default()
+}
+
+/// The keywords by which `paths` differ: for each, the one nearest to its end.
+pub fn keywords_in(paths: &[&str]) -> BTreeSet<&'static str> {
+    let shared = shared_len(paths.iter().copied());
+    let keyword = |word: &str| {
+        let mut all = KEYWORDS.iter().flat_map(|(_, words)| words.iter().copied());
+        all.find(|keyword| keyword.eq_ignore_ascii_case(word))
+    };
+    let last = |path: &&str| path[shared..].rsplit(|c: char| !c.is_alphabetic()).find_map(keyword);
+    paths.iter().filter_map(last).collect()
+}
+
 /// The splits that the names of `files` show. The first rule that fits any file decides for all:
-/// `data/SPLIT-00000-of-00003.*`, then a keyword in a folder's name, then one in the file's.
+/// `data/SPLIT-00000-of-00003.*`, then a keyword in a folder's name, then one in the file's, and
+/// last one in a folder that they all share.
 fn named<'a>(files: impl Iterator<Item = (usize, &'a str)> + Clone) -> Option<Splits> {
-    let rules: [fn(&str) -> Vec<&str>; 3] = [
-        |path| Vec::from_iter(SHARDED.captures(path).map(|found| found.extract::<1>().1[0])),
-        |path| keyed(path.rsplit_once('/').unwrap_or_default().0),
-        |path| keyed(path.rsplit('/').next().unwrap_or_default()),
+    let shared = shared_len(files.clone().map(|(_, path)| path));
+    let rules: [&dyn Fn(&'a str) -> Vec<&'a str>; 4] = [
+        &|path| Vec::from_iter(SHARDED.captures(path).map(|found| found.extract::<1>().1[0])),
+        &|path| keyed(folder(&path[shared..])),
+        &|path| keyed(file_name(path)),
+        &|path| keyed(&path[..shared]),
     ];
     rules.into_iter().find_map(|rule| {
         let mut splits = Splits::new();
@@ -100,21 +131,59 @@ pub fn choose(mut splits: Splits, name: Option<&str>) -> Result<BTreeSet<usize>>
     files.ok_or_else(|| undecided("split", name, splits.keys().map(String::as_str)))
 }
 
+/// The files that the keyword `word` itself names: by their folders, or else by their own names
+/// where no folder puts them in another split.
+fn spelt(paths: &[&str], word: &str) -> Option<BTreeSet<usize>> {
+    let (split, _) = KEYWORDS.iter().find(|(_, words)| words.contains(&word))?;
+    if paths.iter().any(|path| SHARDED.is_match(path)) {
+        return None;
+    }
+    let shared = shared_len(paths.iter().copied());
+    let says = |text: &str| has_word(&text.to_ascii_lowercase(), word);
+    let rules: [&dyn Fn(&str) -> bool; 2] = [&|path| says(folder(path)), &|path| {
+        says(file_name(path)) && keyed(folder(path)).iter().all(|other| other == split)
+    }];
+    let mut fitting = rules.into_iter().map(|rule| -> BTreeSet<usize> {
+        (0..paths.len()).filter(|&at| rule(&paths[at][shared..])).collect()
+    });
+    fitting.find(|found| !found.is_empty())
+}
+
 /// The files of the split called `name` on a source with no card, where any word of a path may be
 /// a split's name.
 pub fn choose_by_name(paths: &[&str], name: &str) -> Result<BTreeSet<usize>> {
     let files = paths.iter().copied().enumerate();
     // A folder of test data need not say so in its files' names, so nothing is `train` unless it says so.
     let unnamed =
-        || Error::invalid(format!("--split: no file or folder below it is named `{name}`"));
-    named(files.clone()).ok_or_else(unnamed).and_then(|splits| choose(splits, Some(name))).or_else(
-        |error| {
-            let found = files.filter(|(_, path)| !name.is_empty() && has_word(path, name));
-            Some(found.map(|(at, _)| at).collect::<BTreeSet<_>>())
-                .filter(|found| !found.is_empty())
-                .ok_or(error)
-        },
-    )
+        || Error::invalid(format!("--split: no data file or folder below it is named `{name}`"));
+    let meant =
+        named(files.clone()).ok_or_else(unnamed).and_then(|splits| choose(splits, Some(name)));
+    if let Some(found) = spelt(paths, name) {
+        let others = meant.iter().flat_map(|meant| meant.difference(&found));
+        let others: Vec<&str> = others.map(|&at| paths[at]).collect();
+        if !others.is_empty() {
+            log::warn!(
+                "--split {name}: left out {}, named by another word for it; to read those too, \
+                 choose shards with --include instead",
+                some_of(&others)
+            );
+        }
+        return Ok(found);
+    }
+    meant.or_else(|error| {
+        let alike = KEYWORDS.iter().filter(|(_, words)| words.contains(&name));
+        let mut alike = alike.flat_map(|(_, words)| words.iter());
+        if let Some(found) = alike.find_map(|word| spelt(paths, word)) {
+            return Ok(found);
+        }
+        // A folder that all share comes last here too.
+        let with_word = |from: usize| -> BTreeSet<usize> {
+            let is_named = |path: &str| !name.is_empty() && has_word(&path[from..], name);
+            files.clone().filter(|(_, path)| is_named(path)).map(|(at, _)| at).collect()
+        };
+        let starts = [shared_len(paths.iter().copied()), 0];
+        starts.into_iter().map(with_word).find(|found| !found.is_empty()).ok_or(error)
+    })
 }
 
 #[cfg(test)]
@@ -137,5 +206,18 @@ mod tests {
         assert_eq!([chosen(&sharded, "test_hard"), chosen(&sharded, "test")], [[0], [1]]);
         assert_eq!(chosen(&["holdout/a.csv", "rest/a.csv"], "holdout"), [0]);
         assert!(choose_by_name(&["a.csv"], "train").is_err());
+    }
+
+    #[test]
+    fn a_folder_that_all_share_comes_last_and_the_word_asked_for_first() {
+        let shared = ["a/training_data/test.jsonl", "a/training_data/train.jsonl"];
+        assert_eq!(
+            ["test", "train", "training"].map(|name| chosen(&shared, name)),
+            [[0], [1], [1]]
+        );
+        assert_eq!(chosen(&["train/é.csv", "train/è.csv"], "training"), [0, 1]);
+        assert_eq!(chosen(&["held/held.csv", "held/rest.csv"], "held"), [0]);
+        let results = ["eval/results.json", "test.jsonl"];
+        assert_eq!([chosen(&results, "eval"), chosen(&results, "test")], [[0], [1]]);
     }
 }

@@ -12,7 +12,6 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt};
-use globset::GlobBuilder;
 use lru::LruCache;
 use parking_lot::Mutex;
 
@@ -21,7 +20,8 @@ use crate::base::task::blocking;
 use crate::base::units::some_of;
 use crate::base::{Context, Error, Result};
 use crate::source::manifest::Listing;
-use crate::source::{Body, Location, Object, Source};
+use crate::source::pattern::{self, Pattern};
+use crate::source::{Body, Location, Object, Source, redact};
 use members::{Member, Storage};
 use packed::Packed;
 
@@ -58,6 +58,17 @@ pub fn split(text: &str) -> (&str, Option<&str>) {
     }
 }
 
+/// Refuses a query after the `!`, which would not be sent, and as a member's name would be printed.
+pub fn refuse_late_query(outer: &str, inside: Option<&str>) -> Result<()> {
+    let is_web = ["http://", "https://"].iter().any(|scheme| outer.starts_with(scheme));
+    match is_web && inside.is_some_and(|inside| inside.contains('?')) {
+        true => {
+            Err(Error::invalid("a query goes before the `!`: ARCHIVE?QUERY!PATH").at(redact(outer)))
+        }
+        false => Ok(()),
+    }
+}
+
 /// If `location` is an archive, the folder of its own in which its index is published, so that it
 /// is not taken for that of the directory that the archive lies in.
 pub fn folder(location: &Location, inside: Option<&str>) -> Option<String> {
@@ -72,6 +83,7 @@ pub async fn look_inside(
     inside: Option<&str>,
     cache: &Arc<Cache>,
 ) -> Result<(Location, Listing)> {
+    refuse_late_query(&location.url(), inside)?;
     let object = match (&listing.files[..], location.file().is_some_and(is_archive), inside) {
         ([(_, object)], true, _) => object.clone(),
         (.., None) => return Ok((location, listing)),
@@ -92,12 +104,13 @@ fn blame(url: &str, error: Error) -> Error {
     if error.to_string().starts_with(url) { error } else { error.at(url) }
 }
 
-/// The members that `inside` names, as a file, a folder or a glob, by their paths below the folder
+/// The members that `inside` names, as a file, a folder or a pattern, by their paths below the folder
 /// that is given with them.
 fn choose(
     members: BTreeMap<String, Member>,
     inside: &str,
 ) -> Result<(String, BTreeMap<String, Member>)> {
+    let slash = if inside.ends_with('/') { "/" } else { "" };
     let inside = members::normal(inside)
         .ok_or_else(|| Error::invalid("the path after `!` leads out of the archive"))?;
     if inside.is_empty() {
@@ -105,22 +118,41 @@ fn choose(
     }
     let folder = format!("{inside}/");
     let is_named = |path: &String| *path == inside || path.starts_with(&folder);
-    let (mut fixed, mut glob) =
-        (if members.contains_key(&inside) { &*inside } else { &folder }, None);
-    if !members.keys().any(is_named) {
-        let pattern = GlobBuilder::new(&inside).literal_separator(true).build();
-        glob = Some(pattern.map_err(Error::invalid)?.compile_matcher());
-        fixed = inside.split(['*', '?', '[', '{', '\\']).next().unwrap_or_default();
+    let absent = |name: &str| {
+        let paths: Vec<_> = members.keys().collect();
+        Error::not_found(format!("holds no `{name}`, but {}", some_of(&paths)))
+    };
+    let (root, pattern) = match pattern::split(&inside) {
+        Some((root, rest)) if !members.keys().any(is_named) => {
+            (root, Some(Pattern::new(&format!("{rest}{slash}"))?))
+        }
+        _ if members.contains_key(&inside) => {
+            (&inside[..inside.rfind('/').map_or(0, |at| at + 1)], None)
+        }
+        _ => (&*folder, None),
+    };
+    if let Some(Pattern::Names(names)) = &pattern {
+        let mut paths = names.iter().map(|name| format!("{root}{name}"));
+        if let Some(missing) = paths.find(|path| !members.contains_key(path)) {
+            let below = format!("{missing}/");
+            return Err(match members.keys().any(|path| path.starts_with(&below)) {
+                true => Error::failed(format!("`{missing}` is a folder; {}", pattern::FOR_FOLDERS)),
+                false => absent(&missing),
+            });
+        }
     }
-    let root = &fixed[..fixed.rfind('/').map_or(0, |at| at + 1)];
     let chosen = members.iter().filter_map(|(path, member)| {
-        let is_wanted = glob.as_ref().map_or_else(|| is_named(path), |glob| glob.is_match(path));
-        Some((path.strip_prefix(root).filter(|_| is_wanted)?.to_owned(), member.clone()))
+        let key = path.strip_prefix(root)?;
+        let is_wanted = match &pattern {
+            Some(Pattern::Names(names)) => names.binary_search_by(|name| (**name).cmp(key)).is_ok(),
+            Some(Pattern::Glob(scope)) => scope.takes(key),
+            None => is_named(path),
+        };
+        is_wanted.then(|| (key.to_owned(), member.clone()))
     });
     let chosen: BTreeMap<_, _> = chosen.collect();
     if chosen.is_empty() {
-        let paths: Vec<_> = members.keys().collect();
-        return Err(Error::not_found(format!("holds no `{inside}`, but {}", some_of(&paths))));
+        return Err(absent(&inside));
     }
     Ok((root.to_owned(), chosen))
 }

@@ -34,10 +34,17 @@ pub async fn open(
     let given = [
         ("--split", flags.split.is_some()),
         ("--config", flags.hub_config.is_some()),
+        ("--include", !reading.include.is_empty()),
         ("--manifest", options.manifest.is_some()),
     ];
     if let Some((flag, _)) = given.iter().find(|(_, is_given)| *is_given) {
         return Err(Error::invalid(format!("{flag} chooses among files, and a stream has none")));
+    }
+    if let Some(flag) = reading.flag_beyond_lines() {
+        return Err(Error::invalid(format!(
+            "{flag} does not apply to a stream, which is JSON Lines in UTF-8; save it as a file \
+             and give that"
+        )));
     }
     if flags.offline && flags.refresh {
         return Err(Error::invalid("--refresh needs the network; leave out --offline"));

@@ -7,9 +7,15 @@ const DELIMITERS: [u8; 4] = *b",\t;|";
 /// Enough to tell a delimiter from a character that a few values hold.
 const SAMPLE_ROWS: usize = 20;
 
-/// The delimiter that splits the first rows of `head` most evenly. `usual` is what the file's name
-/// suggests, and `width` the number of columns if the user has named them.
-pub fn delimiter(head: &[u8], usual: u8, width: Option<usize>, has_quotes: bool) -> u8 {
+/// The delimiter that splits the first rows of `head` most evenly, and a warning if another does
+/// as well. `usual` is what the file's name suggests, and `width` the number of columns if the
+/// user has named them.
+pub fn delimiter(
+    head: &[u8],
+    usual: u8,
+    width: Option<usize>,
+    has_quotes: bool,
+) -> (u8, Option<String>) {
     let fit = |&delimiter: &u8| {
         let mut builder = super::parser(delimiter, has_quotes).from_reader(head);
         let rows = builder.byte_records().map_while(Result::ok).take(SAMPLE_ROWS);
@@ -17,7 +23,26 @@ pub fn delimiter(head: &[u8], usual: u8, width: Option<usize>, has_quotes: bool)
         let width = width.or(widths.first().copied()).filter(|&width| width > 1)?;
         Some((widths.iter().filter(|&&found| found == width).count(), width))
     };
-    DELIMITERS.into_iter().rev().chain([usual]).max_by_key(fit).unwrap_or(usual)
+    let best = DELIMITERS.into_iter().rev().chain([usual]).max_by_key(fit).unwrap_or(usual);
+    let even_rows = |delimiter: u8| fit(&delimiter).map(|(rows, _)| rows);
+    let most = even_rows(best);
+    let does_as_well = |delimiter: u8| most.is_some() && even_rows(delimiter) == most;
+    // Values often hold commas, and a file that is called TSV has no tabs by chance.
+    if usual == b'\t' && does_as_well(usual) {
+        return (usual, None);
+    }
+    let rival = DELIMITERS.into_iter().find(|&other| other != best && does_as_well(other));
+    let doubt = rival.map(|rival| {
+        let [best, rival] = [best, rival].map(|delimiter| match delimiter {
+            b'\t' => "tab".to_owned(),
+            _ => format!("'{}'", char::from(delimiter)),
+        });
+        format!(
+            "both {best} and {rival} split its first rows evenly, and {best} is taken; say which \
+             is right, such as with --delimiter {rival}"
+        )
+    });
+    (best, doubt)
 }
 
 /// `names` with `_2`, `_3` and so on after those that repeat, so that no value is lost.

@@ -32,8 +32,12 @@ fn parser(delimiter: u8, has_quotes: bool) -> ReaderBuilder {
 }
 
 impl Csv {
-    /// The rows below the header, and the names as they are written.
-    fn begin(&self, input: &Input, reading: &Reading) -> Result<(Rows, Vec<String>)> {
+    /// The rows below the header, the names as they are written, and any doubt of the delimiter.
+    fn begin(
+        &self,
+        input: &Input,
+        reading: &Reading,
+    ) -> Result<(Rows, Vec<String>, Option<String>)> {
         let mut content = Content::open(input, reading)?;
         let mut declared = None;
         // Excel reads and writes a first line such as `sep=;`.
@@ -48,7 +52,7 @@ impl Csv {
         }
         let (head, has_quotes) = (content.look(SAMPLE)?, !reading.no_quotes);
         let width = Some(reading.names.len()).filter(|&width| width > 0);
-        let delimiter = (reading.delimiter.or(declared))
+        let (delimiter, doubt) = (reading.delimiter.or(declared).map(|given| (given, None)))
             .unwrap_or_else(|| header::delimiter(head, self.usual_delimiter, width, has_quotes));
         let mut rows = Rows::new(content, delimiter, has_quotes);
         let names = match width {
@@ -60,7 +64,7 @@ impl Csv {
                 _ => rows.fields.iter().map(|name| String::from_utf8_lossy(name).into()).collect(),
             },
         };
-        Ok((rows, names))
+        Ok((rows, names, doubt))
     }
 }
 
@@ -70,11 +74,9 @@ impl Format for Csv {
     }
 
     fn advice(&self, input: Input, reading: &Reading) -> Result<Option<String>> {
-        Ok(if reading.names.is_empty() {
-            header::doubt(&self.begin(&input, reading)?.1)
-        } else {
-            None
-        })
+        let (_, names, of_delimiter) = self.begin(&input, reading)?;
+        let of_names = header::doubt(&names).filter(|_| reading.names.is_empty());
+        Ok(of_delimiter.into_iter().chain(of_names).reduce(|a, b| format!("{a}; also, {b}")))
     }
 
     fn open(
@@ -91,7 +93,7 @@ impl Format for Csv {
                     serde_json::from_slice(state).map_err(|_| damaged_seek())?;
                 (Rows::new(content, delimiter, !reading.no_quotes), names)
             }
-            None => self.begin(&input, reading)?,
+            None => self.begin(&input, reading).map(|(rows, names, _)| (rows, names))?,
         };
         let named = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
         let (written, names) = (names.clone(), header::distinct(names));

@@ -24,6 +24,9 @@ pub struct Pushed {
     recordfs_manifest: u32,
     pub dataset: About,
     pub files: Vec<PushedFile>,
+    /// The id of the reading options that it was pushed with, if there were any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reading: Option<String>,
     /// The keys of the index's files.
     #[serde(default)]
     pub index: Vec<String>,
@@ -136,8 +139,8 @@ impl PushedFile {
 
 impl Pushed {
     pub fn new(dataset: About, files: Vec<PushedFile>) -> Self {
-        let (index, spare, push) = Default::default();
-        Self { recordfs_manifest: VERSION, dataset, files, index, spare, push }
+        let (reading, index, spare, push) = Default::default();
+        Self { recordfs_manifest: VERSION, dataset, files, reading, index, spare, push }
     }
 
     pub fn parse(bytes: &[u8]) -> Result<Self> {
@@ -227,6 +230,6 @@ impl Pushed {
             Ok(Value::Object(about)) => about,
             _ => Default::default(),
         };
-        Ok(Listing { files: files.collect::<Result<_>>()?, about })
+        Ok(Listing { files: files.collect::<Result<_>>()?, about, reading: self.reading.clone() })
     }
 }

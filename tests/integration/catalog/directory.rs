@@ -266,3 +266,26 @@ fn a_saved_listing_of_a_pushed_dataset_mounts_the_same_records() {
     write(sandbox.path("info.json"), sandbox.run(&["cat", "out", "info.json"]));
     assert_eq!(count(&sandbox, &["out", "--manifest", "info.json"]), 2999);
 }
+
+#[test]
+fn reading_a_dataset_with_other_options_than_its_push_is_a_warning() {
+    let sandbox = Sandbox::new();
+    write(sandbox.path("local/a.csv"), "x,y\nz,w\n");
+    let warnings =
+        |flags: &[&str]| text(&sandbox.output(&[&["cat", "out", "count"], flags].concat()).stderr);
+    dataset(&sandbox, &["push", "local", "out", "--names", "a,b"]);
+    assert_contains(&warnings(&[]), &["pushed with other reading options"]);
+    assert_eq!(warnings(&["--names", "a,b"]), "");
+    dataset(&sandbox, &["push", "local", "out"]);
+    assert_eq!(warnings(&[]), "");
+    let refusal = sandbox.fail(2, &["dataset", "push", "local", "out", "--bad-records", "skip"]);
+    assert_contains(&refusal, &["only good records"]);
+}
+
+#[test]
+fn publishing_the_index_of_a_pushed_dataset_leaves_nothing_after_its_removal() {
+    let sandbox = pushed();
+    sandbox.run(&["index", "out", "--publish"]);
+    dataset(&sandbox, &["rm", "--yes", "out"]);
+    assert!(!sandbox.path("out/_recordfs/manifest.json").exists());
+}

@@ -70,3 +70,25 @@ fn an_archives_published_index_is_not_its_folders() {
     assert!(sandbox.path("d/_recordfs/a.tar").exists());
     assert!(!sandbox.path("d/_recordfs/manifest.json").exists());
 }
+
+#[test]
+fn a_pattern_means_in_an_archive_what_it_means_outside() {
+    let sandbox = Sandbox::new();
+    let members = [("d/08.jsonl", &b"8\n"[..]), ("d/09.jsonl", b"9\n"), ("e/10.jsonl", b"10\n")];
+    write(sandbox.path("a.tar"), tar(&members));
+    assert_eq!(cat(&sandbox, "a.tar!d/{08..09}.jsonl", &[]).0, "8\n9\n");
+    assert_eq!(cat(&sandbox, "a.tar!{d,e}/", &[]).0, "8\n9\n10\n");
+    let refusal = |source| sandbox.fail(1, &["cat", source, "count"]);
+    assert_contains(&refusal("a.tar!d/{08,09,10}.jsonl"), &["holds no `d/10.jsonl`"]);
+    assert_contains(&refusal("a.tar!{d,e}"), &["end the pattern with `/`"]);
+}
+
+#[test]
+fn a_query_after_the_member_is_refused_and_not_printed() {
+    let sandbox = Sandbox::new();
+    write(sandbox.path("a.tar"), tar(&[("a.jsonl", b"1\n")]));
+    let origin = Origin::new(sandbox.path(""));
+    let refusal = sandbox.fail(2, &["cat", &origin.url("a.tar!a.jsonl?sig=hush"), "count"]);
+    assert!(refusal.contains("before the `!`") && !refusal.contains("hush"), "{refusal}");
+    assert_eq!(cat(&sandbox, &origin.url("a.tar?sig=hush!a.jsonl"), &[]).0, "1\n");
+}

@@ -119,3 +119,65 @@ fn check_names_every_bad_record_and_goes_on_past_a_broken_shard() {
     let (kept, _) = cat(&sandbox, "d/d.csv", &["--bad-records", "skip", "--columns", "b"]);
     assert_eq!(kept, "{\"b\":\"2\"}\n{\"b\":\"5\"}\n");
 }
+
+#[test]
+fn only_data_files_decide_a_split_and_mixed_splits_are_named() {
+    let sandbox = Sandbox::new();
+    for (source, folder) in [("a", "a/training_data"), ("b", "b")] {
+        write(sandbox.path(&format!("{folder}/train.jsonl")), "1\n");
+        write(sandbox.path(&format!("{folder}/test.jsonl")), "2\n");
+        write(sandbox.path(&format!("{source}/training/args.bin")), "x");
+        write(sandbox.path("b/eval/results.json"), "3\n");
+        for (split, records) in [("train", "1\n"), ("training", "1\n"), ("test", "2\n")] {
+            assert_eq!(cat(&sandbox, source, &["--split", split]).0, records, "{source} {split}");
+        }
+    }
+    assert_contains(&cat(&sandbox, "b", &["--split", "test"]).1, &["left out eval/results.json"]);
+    write(sandbox.path("c/training/a.jsonl"), "1\n");
+    write(sandbox.path("c/eval/a.jsonl"), "2\n");
+    assert_contains(&cat(&sandbox, "c", &[]).1, &["(eval, training)", "--split training"]);
+}
+
+#[test]
+fn a_tsv_is_split_on_tabs_and_a_doubtful_delimiter_is_named() {
+    let sandbox = Sandbox::new();
+    for (name, flags) in [("a.tsv", &[][..]), ("a.txt", &["--format", "tsv"])] {
+        write(sandbox.path(name), "id\tbox(x,y,w,h)\n1\t0,0,4,4\n");
+        let record = "{\"id\":\"1\",\"box(x,y,w,h)\":\"0,0,4,4\"}\n";
+        assert_eq!(cat(&sandbox, name, flags), (record.into(), String::new()));
+    }
+    write(sandbox.path("b.csv"), "name;weight,kg\nx;1,5\n");
+    assert_contains(&cat(&sandbox, "b.csv", &[]).1, &["both ',' and ';'", "--delimiter ';'"]);
+    let record = "{\"name\":\"x\",\"weight,kg\":\"1,5\"}\n";
+    assert_eq!(cat(&sandbox, "b.csv", &["--delimiter", ";"]), (record.into(), String::new()));
+    let refusal = sandbox.fail(2, &["cat", "a.tsv", "count", "--columns", "id,id"]);
+    assert_contains(&refusal, &["`id` is given twice"]);
+}
+
+#[test]
+fn an_empty_source_is_a_warning_and_an_empty_compressed_shard_an_error() {
+    let sandbox = Sandbox::new();
+    sandbox.shell("mkdir d");
+    assert_contains(&cat(&sandbox, "d", &[]).1, &["no data files"]);
+    write(sandbox.path("d/a.jsonl"), "1\n");
+    for name in ["b.jsonl.gz", "b.jsonl.ZST", "b.json.xz"] {
+        write(sandbox.path("d").join(name), "");
+        assert_contains(&sandbox.fail(1, &["cat", "d", "count"]), &[name, "truncated"]);
+        std::fs::remove_file(sandbox.path("d").join(name)).unwrap();
+    }
+}
+
+#[test]
+fn a_file_url_is_decoded_and_a_pattern_of_folders_is_told_its_slash() {
+    let sandbox = Sandbox::new();
+    write(sandbox.path("w/sp/a b.jsonl"), "1\n");
+    write(sandbox.path("w/sp2/a%20b.jsonl"), "2\n");
+    let url = format!("file://{}", sandbox.path("w/sp/a%20b.jsonl").display());
+    assert_eq!(cat(&sandbox, &url, &[]).0, "1\n");
+    assert_eq!(cat(&sandbox, &format!("stream+{url}"), &[]).0, "1\n");
+    assert_eq!(cat(&sandbox, "w/sp2/a%20b.jsonl", &[]).0, "2\n");
+    for pattern in ["w/{sp,sp2}", "w/sp*"] {
+        assert_contains(&sandbox.fail(1, &["cat", pattern, "count"]), &["pattern with `/`"]);
+        assert_eq!(cat(&sandbox, &format!("{pattern}/"), &[]).0, "1\n2\n");
+    }
+}

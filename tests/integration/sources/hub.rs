@@ -163,3 +163,16 @@ fn among_several_splits_or_configs_none_is_chosen_in_silence() {
         assert_eq!(mount.list("files/en"), ["test-0.jsonl", "train-0.jsonl"]);
     }
 }
+
+#[test]
+fn a_config_that_matches_no_file_is_an_error() {
+    let mut sandbox = Sandbox::new();
+    let card = "---\nconfigs:\n- config_name: en\n  data_files: gone/*.jsonl\n---\n";
+    write(sandbox.path("data/README.md"), card);
+    write(sandbox.path("data/a.jsonl"), "1\n");
+    let _hub = Hub::new(&mut sandbox);
+    for flags in [&[][..], &["--config", "en"], &["--split", "train"]] {
+        let refusal = sandbox.fail(1, &[&["cat", DATASET, "count"], flags].concat());
+        assert_contains(&refusal, &["no data file is in this config and split"]);
+    }
+}

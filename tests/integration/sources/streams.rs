@@ -119,3 +119,27 @@ fn at_the_cache_limit_the_download_waits_for_the_reader() {
     writer.join().unwrap().unwrap();
     assert_eq!(errno(mount.try_read("records/0.json")), libc::EIO);
 }
+
+#[test]
+fn a_flag_or_a_command_that_is_for_files_refuses_a_stream() {
+    let (sandbox, url) = (Sandbox::new(), "stream+file:///dev/null");
+    for flag in [
+        "--format=csv",
+        "--format=text",
+        "--field=a",
+        "--encoding=latin1",
+        "--columns=a",
+        "--names=a",
+        "--delimiter=;",
+        "--include=*",
+        "--skip-lines=1",
+        "--no-quotes",
+    ] {
+        let name = flag.split('=').next().unwrap();
+        assert_contains(&sandbox.fail(2, &["cat", url, "count", flag]), &[name, "a stream"]);
+    }
+    assert_eq!(sandbox.run(&["cat", url, "count", "--format=jsonl", "--encoding=utf-8"]), "0\n");
+    for call in [&["check", url][..], &["index", url], &["dataset", "pull", url, "out"]] {
+        assert_contains(&sandbox.fail(2, call), &["takes no streams"]);
+    }
+}
