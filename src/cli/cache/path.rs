@@ -71,10 +71,11 @@ impl PathOf {
 
     pub async fn run(self, cache: Arc<Cache>) -> Result<()> {
         let (text, inside) = archive::split(&self.url);
+        archive::refuse_late_query(text, inside)?;
         let extracts = self.extract || self.force_extract || inside.is_some();
         if !extracts && (!text.contains("://") || text.starts_with("file://")) {
-            let path = Path::new(text.trim_start_matches("file://"));
-            return path.metadata().at(text).and_then(|_| print_path(path));
+            let path = PathBuf::from(&*source::local_path(text));
+            return path.metadata().at(text).and_then(|_| print_path(&path));
         }
         let object = self.find(text, &cache).await?;
         let (unit, path): (Unit, PathBuf) = if extracts {
