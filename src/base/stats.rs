@@ -7,6 +7,7 @@ use std::time::SystemTime;
 
 use parking_lot::Mutex;
 
+#[cfg_attr(not(feature = "server"), expect(dead_code, reason = "only the metrics show it all"))]
 pub struct Counter {
     pub name: &'static str,
     pub help: &'static str,

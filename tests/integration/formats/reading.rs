@@ -124,9 +124,9 @@ fn check_names_every_bad_record_and_goes_on_past_a_broken_shard() {
 fn only_data_files_decide_a_split_and_mixed_splits_are_named() {
     let sandbox = Sandbox::new();
     for (source, folder) in [("a", "a/training_data"), ("b", "b")] {
-        write(sandbox.path(&format!("{folder}/train.jsonl")), "1\n");
-        write(sandbox.path(&format!("{folder}/test.jsonl")), "2\n");
-        write(sandbox.path(&format!("{source}/training/args.bin")), "x");
+        write(sandbox.path(format!("{folder}/train.jsonl")), "1\n");
+        write(sandbox.path(format!("{folder}/test.jsonl")), "2\n");
+        write(sandbox.path(format!("{source}/training/args.bin")), "x");
         write(sandbox.path("b/eval/results.json"), "3\n");
         for (split, records) in [("train", "1\n"), ("training", "1\n"), ("test", "2\n")] {
             assert_eq!(cat(&sandbox, source, &["--split", split]).0, records, "{source} {split}");
