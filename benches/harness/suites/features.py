@@ -110,7 +110,12 @@ def files(bench: Bench) -> list[Row]:
     ):
         mounted = mount.directory / "files" / blob.name
         _expect_copy(mounted, blob)
+        # The daemon now makes one real file of its blocks, and warm means after that.
+        while any((scratch / "cache/v1/data").glob("*.block.*")):
+            time.sleep(0.1)
         os.sync()
+        for path in (mounted, blob):
+            rate(path)  # into the page cache
         ours, floor = bench.alternate(lambda: rate(mounted), lambda: rate(blob))
     what = "a warm large file through `files/`"
     return [Row(what, "MB/s", ratio_at_least(0.8), ours, "the local file", floor)]
