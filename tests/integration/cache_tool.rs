@@ -79,7 +79,17 @@ fn a_download_resumes_and_shares_bytes_with_mounts_both_ways() {
             false => reply,
         }
     });
-    sandbox.fail(1, &["cache", "path", &url, "--timeout", "2s"]);
+    let stored_blocks = || {
+        let sums =
+            files_below(&sandbox.path("cache")).into_iter().find(|path| path.ends_with("sums"));
+        let sums = sums.and_then(|path| fs::read(path).ok()).unwrap_or_default();
+        sums.chunks(8).filter(|sum| *sum != [0; 8]).count()
+    };
+    std::thread::scope(|scope| {
+        scope.spawn(|| sandbox.fail(1, &["cache", "path", &url, "--timeout", "1m"]));
+        eventually("both answers, of four blocks each, are stored", || stored_blocks() == 8);
+        origin.hook(|_, _| Reply::new(403, ""));
+    });
     origin.hook(|_, reply| reply);
     assert!(fs::read_to_string(path(&sandbox, &[&url])).unwrap() == content);
     assert_eq!(origin.take_sent(), size);
