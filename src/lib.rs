@@ -2,8 +2,8 @@
 //! shuffled batch.
 //!
 //! The product is the `recordfs` program and the tree that it mounts, so this library exports
-//! only the program's entry point. `docs/architecture.md` maps the folders; each uses only those
-//! declared before it here.
+//! only the program's entry point. `docs/architecture.md` maps the folders. They are declared here
+//! from the lowest layer up, and each uses only the layers before its own; `layers.rs` checks that.
 
 #![deny(missing_docs)]
 
@@ -16,8 +16,9 @@ mod cache;
 mod format;
 mod index;
 
-mod dataset;
 mod order;
+
+mod dataset;
 
 mod catalog;
 mod session;
@@ -32,5 +33,7 @@ mod cli;
 
 #[cfg(test)]
 mod fuzz;
+#[cfg(test)]
+mod layers;
 
 pub use cli::main;
