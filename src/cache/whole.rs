@@ -1,34 +1,28 @@
-//! An object as one real file in the cache.
+//! One real file in the cache: a remote object ([`download`]) or what a command wrote ([`output`]).
 //!
 //! Beside the file is `sums`: a checksum for each mebibyte, zero until that has been written,
 //! which is what lets a download resume; and then a stamp of the file's state when it was last
 //! known to be right. Programs read the file directly, so it is checked in full only if that has
 //! changed, and by `cache verify`.
 
+mod download;
+mod output;
+
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io;
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt};
 use twox_hash::XxHash3_64;
 
-use super::draft::Draft;
-use super::object::About;
 use super::turns::Turn;
 use super::unit::Unit;
-use super::{BLOCK, Cache, CachedObject, ObjectId, Part};
-use crate::base::task::{self, blocking};
-use crate::base::{Context, Error, Result};
+use super::{BLOCK, Cache, ObjectId};
 
 const SUM: u64 = 8;
-/// Blocks in one request. With [`REQUESTS_AT_ONCE`] that fills a fast link at 100 ms.
-const RUN: u64 = 4;
-const REQUESTS_AT_ONCE: usize = 16;
 
 pub struct Whole {
     pub unit: Unit,
@@ -159,122 +153,4 @@ impl Whole {
         self.file = File::open(&self.path)?;
         Ok(self)
     }
-
-    /// The whole file of a remote object. One process fetches it while others wait, taking what it
-    /// can from an earlier try and from the object's blocks. `done` counts bytes.
-    pub async fn fetch(object: &Arc<CachedObject>, done: Arc<AtomicU64>) -> Result<Self> {
-        let this = object.clone();
-        let begun = blocking(move || {
-            let (cache, size) = (&this.cache, this.size());
-            if let Some(whole) = Self::find(cache, this.id) {
-                return Ok(Ok(whole));
-            }
-            let about = About { url: this.url(), version: this.object.version.clone(), size };
-            let begun = Unit::claim(cache, this.id, "", &about).and_then(|(unit, turn)| {
-                match Self::find(cache, this.id) {
-                    Some(whole) => Ok(Ok(whole)),
-                    None => Ok(Err((Self::resume(unit, size)?, turn))),
-                }
-            });
-            begun.map_err(|error| cache.cannot_hold(error).at(this.url()))
-        });
-        let (partial, turn) = match begun.await? {
-            Ok(whole) => return Ok(whole),
-            Err((partial, turn)) => (Arc::new(partial), turn),
-        };
-        let runs = (0..partial.blocks())
-            .step_by(RUN as usize)
-            .map(|first| first..partial.blocks().min(first + RUN));
-        let fills = futures::stream::iter(runs)
-            .map(|run| task::spawn(fill(partial.clone(), object.clone(), run, done.clone())));
-        fills.buffer_unordered(REQUESTS_AT_ONCE).try_collect::<()>().await?;
-        let object = object.clone();
-        blocking(move || {
-            let partial = Arc::into_inner(partial)
-                .ok_or_else(|| Error::failed("a download outlived its end"))?;
-            let whole = partial
-                .finish(file_name(&object.object.key), turn)
-                .map_err(|error| object.cache.cannot_hold(error))?;
-            // The file now stands in for its blocks.
-            for block in 0..whole.blocks() {
-                let path = object.cache.path(&object.key(Part::Block(block as u32)));
-                if path.exists() {
-                    object
-                        .cache
-                        .lock()
-                        .and_then(|mut books| books.remove_unless_pinned(&path))
-                        .ok();
-                }
-            }
-            Ok(whole)
-        })
-        .await
-    }
-
-    /// The kept output of the command that `name` and `version` stand for. If there is none, this
-    /// calls `run`, while others who ask wait, and keeps what it writes if it succeeds. It blocks.
-    pub fn compute(
-        cache: &Arc<Cache>,
-        (name, version): (&str, &str),
-        run: impl FnOnce(&mut dyn FnMut(&mut dyn Read) -> Result<()>) -> Result<()>,
-    ) -> Result<Self> {
-        let mut about = About { url: format!("run:{name}"), version: version.to_owned(), size: 0 };
-        let (id, failed) = (ObjectId::new(&about.url, version), |error| cache.cannot_hold(error));
-        if let Some(whole) = Self::find(cache, id) {
-            return Ok(whole);
-        }
-        let _running = cache.take_turn(&format!("{id}.run")).map_err(failed)?;
-        if let Some(whole) = Self::find(cache, id) {
-            return Ok(whole);
-        }
-        let (mut draft, mut sums) = (Draft::new(&**cache, 0).map_err(failed)?, Vec::new());
-        run(&mut |output| loop {
-            let mut block = Vec::new();
-            if output.take(BLOCK).read_to_end(&mut block).at("reading the output")? == 0 {
-                return Ok(());
-            }
-            let written = draft
-                .grow(about.size + block.len() as u64)
-                .and_then(|()| draft.file().write_all_at(&block, about.size));
-            written.map_err(|error| failed(error).at("the output"))?;
-            sums.extend(checksum(about.size / BLOCK, &block));
-            about.size += block.len() as u64;
-        })?;
-        let keep = || {
-            draft.resize(about.size)?;
-            let (unit, turn) = Unit::claim(cache, id, "", &about)?;
-            unit.remove(&unit.content())?;
-            draft.commit(&unit.path.join("partial"))?;
-            let partial = Self::resume(unit, about.size)?;
-            partial.sums.write_all_at(&sums, 0)?;
-            partial.finish(file_name(name), turn)
-        };
-        keep().map_err(failed)
-    }
-}
-
-/// Writes the blocks of `run` that are not there yet.
-async fn fill(
-    partial: Arc<Whole>,
-    object: Arc<CachedObject>,
-    run: Range<u64>,
-    done: Arc<AtomicU64>,
-) -> Result<()> {
-    let span = |blocks: &Range<u64>| blocks.start * BLOCK..object.size().min(blocks.end * BLOCK);
-    let (this, blocks) = (partial.clone(), run.clone());
-    let missing = blocking(move || {
-        Ok(blocks.filter(|&block| this.block(block).is_none()).collect::<Vec<_>>())
-    })
-    .await?;
-    let is_cached = |block: u64| object.cache.contains(&object.key(Part::Block(block as u32)));
-    for blocks in missing.chunk_by(|&a, &b| a + 1 == b && is_cached(a) == is_cached(b)) {
-        let (first, partial) = (blocks[0], partial.clone());
-        let bytes = object.peek(span(&(first..first + blocks.len() as u64))).await?;
-        blocking(move || {
-            partial.write(first, &bytes).map_err(|error| partial.unit.cache.cannot_hold(error))
-        })
-        .await?;
-    }
-    done.fetch_add(span(&run).end - span(&run).start, Relaxed);
-    Ok(())
 }

@@ -1,0 +1,96 @@
+//! Making a whole file of a remote object.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use futures::{StreamExt, TryStreamExt};
+
+use super::{Whole, file_name};
+use crate::base::task::{self, blocking};
+use crate::base::{Error, Result};
+use crate::cache::object::About;
+use crate::cache::{BLOCK, CachedObject, Part, Unit};
+
+/// Blocks in one request. With [`REQUESTS_AT_ONCE`] that fills a fast link at 100 ms.
+const RUN: u64 = 4;
+const REQUESTS_AT_ONCE: usize = 16;
+
+impl Whole {
+    /// The whole file of a remote object. One process fetches it while others wait, taking what it
+    /// can from an earlier try and from the object's blocks. `done` counts bytes.
+    pub async fn fetch(object: &Arc<CachedObject>, done: Arc<AtomicU64>) -> Result<Self> {
+        let this = object.clone();
+        let begun = blocking(move || {
+            let (cache, size) = (&this.cache, this.size());
+            if let Some(whole) = Self::find(cache, this.id) {
+                return Ok(Ok(whole));
+            }
+            let about = About { url: this.url(), version: this.object.version.clone(), size };
+            let begun = Unit::claim(cache, this.id, "", &about).and_then(|(unit, turn)| {
+                match Self::find(cache, this.id) {
+                    Some(whole) => Ok(Ok(whole)),
+                    None => Ok(Err((Self::resume(unit, size)?, turn))),
+                }
+            });
+            begun.map_err(|error| cache.cannot_hold(error).at(this.url()))
+        });
+        let (partial, turn) = match begun.await? {
+            Ok(whole) => return Ok(whole),
+            Err((partial, turn)) => (Arc::new(partial), turn),
+        };
+        let runs = (0..partial.blocks())
+            .step_by(RUN as usize)
+            .map(|first| first..partial.blocks().min(first + RUN));
+        let fills = futures::stream::iter(runs)
+            .map(|run| task::spawn(fill(partial.clone(), object.clone(), run, done.clone())));
+        fills.buffer_unordered(REQUESTS_AT_ONCE).try_collect::<()>().await?;
+        let object = object.clone();
+        blocking(move || {
+            let partial = Arc::into_inner(partial)
+                .ok_or_else(|| Error::failed("a download outlived its end"))?;
+            let whole = partial
+                .finish(file_name(&object.object.key), turn)
+                .map_err(|error| object.cache.cannot_hold(error))?;
+            // The file now stands in for its blocks.
+            for block in 0..whole.blocks() {
+                let path = object.cache.path(&object.key(Part::Block(block as u32)));
+                if path.exists() {
+                    object
+                        .cache
+                        .lock()
+                        .and_then(|mut books| books.remove_unless_pinned(&path))
+                        .ok();
+                }
+            }
+            Ok(whole)
+        })
+        .await
+    }
+}
+
+/// Writes the blocks of `run` that are not there yet.
+async fn fill(
+    partial: Arc<Whole>,
+    object: Arc<CachedObject>,
+    run: Range<u64>,
+    done: Arc<AtomicU64>,
+) -> Result<()> {
+    let span = |blocks: &Range<u64>| blocks.start * BLOCK..object.size().min(blocks.end * BLOCK);
+    let (this, blocks) = (partial.clone(), run.clone());
+    let missing = blocking(move || {
+        Ok(blocks.filter(|&block| this.block(block).is_none()).collect::<Vec<_>>())
+    })
+    .await?;
+    let is_cached = |block: u64| object.cache.contains(&object.key(Part::Block(block as u32)));
+    for blocks in missing.chunk_by(|&a, &b| a + 1 == b && is_cached(a) == is_cached(b)) {
+        let (first, partial) = (blocks[0], partial.clone());
+        let bytes = object.peek(span(&(first..first + blocks.len() as u64))).await?;
+        blocking(move || {
+            partial.write(first, &bytes).map_err(|error| partial.unit.cache.cannot_hold(error))
+        })
+        .await?;
+    }
+    done.fetch_add(span(&run).end - span(&run).start, Relaxed);
+    Ok(())
+}
