@@ -1,24 +1,25 @@
 //! Requests to web servers as they really behave. A range may be ignored, moved, shortened or
 //! compressed; what comes out of here is the range's own bytes or an error.
 
+mod answer;
+
 use std::collections::HashSet;
-use std::io::Write;
 use std::ops::Range;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use bytes::Bytes;
-use flate2::write::MultiGzDecoder;
 use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
-use reqwest::header::{self, AsHeaderName, HeaderMap};
+use reqwest::header::{self, HeaderMap};
 use reqwest::{Method, Response, StatusCode, Version};
 use tokio::sync::Semaphore;
 use url::{Origin, Url};
 
-use super::client::{self, Clients, broken};
+use super::client::{Clients, broken};
 use super::{Body, Object, Options};
-use crate::base::{Error, Kind, Result};
+use crate::base::{Error, Result};
+use answer::{accepted, encoding, ending_at, length};
+pub use answer::{content, content_range, named, redirect, size, stale, text};
 
 pub const MOST_REDIRECTS: usize = 10;
 /// A signed address may expire between being handed out and being used, but not this often.
@@ -26,8 +27,6 @@ const RESOLVES: usize = 3;
 /// Python's `http.server` has room for five waiting connections, and each one beyond that costs a
 /// second. It is known by speaking HTTP/1.0.
 const SMALL_SERVER_TURNS: usize = 4;
-/// Compressed bytes inflated at a time. They can grow a thousandfold.
-const INFLATE_STEP: usize = 16 << 10;
 
 pub struct Web {
     clients: Clients,
@@ -41,125 +40,6 @@ pub struct Web {
     unranged: Mutex<HashSet<String>>,
 }
 
-pub fn text(response: &Response, name: impl AsHeaderName) -> Option<&str> {
-    response.headers().get(name)?.to_str().ok()
-}
-
-/// Where an answer to `url` redirects to, if it does.
-pub fn redirect(url: &Url, response: &Response) -> Option<Url> {
-    let target = text(response, header::LOCATION).filter(|_| response.status().is_redirection());
-    url.join(target?).ok()
-}
-
-fn length(response: &Response) -> Option<u64> {
-    text(response, header::CONTENT_LENGTH)?.parse().ok()
-}
-
-/// The bytes that a partial answer holds, and the size of the whole if it says.
-fn content_range(response: &Response) -> Option<(Range<u64>, Option<u64>)> {
-    let (span, size) =
-        text(response, header::CONTENT_RANGE)?.strip_prefix("bytes ")?.split_once('/')?;
-    let (first, last) = span.split_once('-')?;
-    Some((first.parse().ok()?..last.parse::<u64>().ok()?.checked_add(1)?, size.parse().ok()))
-}
-
-/// The compression that the server added to the file `name`. Many declare the gzip of a `.gz`
-/// file, which is that file's own.
-fn encoding<'a>(response: &'a Response, name: &str) -> Option<&'a str> {
-    let is_own = [".gz", ".tgz"].iter().any(|end| name.to_ascii_lowercase().ends_with(end));
-    text(response, header::CONTENT_ENCODING).filter(|encoding| match *encoding {
-        "" | "identity" | "aws-chunked" => false,
-        "gzip" | "x-gzip" => !is_own,
-        _ => true,
-    })
-}
-
-/// The size of the file `name`, if the answer shows it.
-pub fn size(response: &Response, name: &str) -> Option<u64> {
-    match content_range(response) {
-        _ if encoding(response, name).is_some() => None,
-        Some((_, size)) => size,
-        None => length(response).filter(|_| response.status() == StatusCode::OK),
-    }
-}
-
-/// The content of the file `name`, from an answer that holds all of it.
-pub fn content(response: Response, name: &str) -> Result<Body> {
-    let encoding = encoding(&response, name).map(str::to_ascii_lowercase);
-    let body = response.bytes_stream().map_err(broken).boxed();
-    match encoding.as_deref() {
-        None => Ok(body),
-        Some("gzip" | "x-gzip") => Ok(inflate(body)),
-        Some(other) => Err(Error::failed(format!(
-            "the server compresses it with `{other}`, unasked; turn that off"
-        ))),
-    }
-}
-
-fn inflate(body: Body) -> Body {
-    let damaged = |error| Error::transient(format!("the answer's gzip is damaged ({error})"));
-    let start = Some((body, Bytes::new(), MultiGzDecoder::new(Vec::new())));
-    let pieces = futures::stream::try_unfold(start, move |state| async move {
-        let Some((mut body, mut piece, mut decoder)) = state else { return Ok(None) };
-        if piece.is_empty() {
-            match body.try_next().await? {
-                Some(next) => piece = next,
-                None => return Ok(Some((decoder.finish().map_err(damaged)?.into(), None))),
-            }
-        }
-        let step = piece.split_to(piece.len().min(INFLATE_STEP));
-        decoder.write_all(&step).and_then(|()| decoder.flush()).map_err(damaged)?;
-        Ok(Some((std::mem::take(decoder.get_mut()).into(), Some((body, piece, decoder)))))
-    });
-    pieces.boxed()
-}
-
-/// Holds back the last piece of a body of undeclared length until it has ended at `size`.
-fn ending_at(body: Body, size: u64) -> Body {
-    let pieces =
-        futures::stream::try_unfold((body.fuse(), 0), move |(mut body, seen)| async move {
-            let Some(piece) = body.try_next().await? else { return Ok(None) };
-            let seen = seen + piece.len() as u64;
-            let mut is_longer = seen > size;
-            while seen == size
-                && !is_longer
-                && let Some(more) = body.try_next().await?
-            {
-                is_longer = !more.is_empty();
-            }
-            if is_longer { Err(stale()) } else { Ok(Some((piece, (body, seen)))) }
-        });
-    pieces.boxed()
-}
-
-/// Stands for [`Error::changed`] until [`named`] has the address.
-fn stale() -> Error {
-    Error::new(Kind::Stale, "")
-}
-
-/// Names the listed object at `url` in the failure of a read.
-pub fn named(error: Error, url: &str) -> Error {
-    match error.kind() {
-        Kind::NotFound | Kind::Stale => Error::changed(url),
-        _ => error.at(url),
-    }
-}
-
-/// The response if it is a success.
-pub async fn accepted(mut response: Response) -> Result<Response> {
-    if response.status().is_success() {
-        return Ok(response);
-    }
-    let error = client::refused(response.status(), response.headers());
-    if matches!(response.status(), StatusCode::FORBIDDEN | StatusCode::CONFLICT)
-        && let Ok(Some(xml)) = response.chunk().await
-        && let Some(code) = client::element(&String::from_utf8_lossy(&xml), "Code")
-    {
-        return Err(client::archived(code).unwrap_or(error));
-    }
-    Err(error)
-}
-
 impl Web {
     pub fn new(home: &Url, headers: HeaderMap, options: &Options) -> Self {
         let (turns, has_ranged, is_doubted, unranged) = Default::default();
@@ -167,7 +47,7 @@ impl Web {
         Self { clients, home, headers, turns, has_ranged, is_doubted, unranged }
     }
 
-    pub fn is_home(&self, url: &Url) -> bool {
+    fn is_home(&self, url: &Url) -> bool {
         url.origin() == self.home
     }
 

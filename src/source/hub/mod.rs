@@ -164,7 +164,7 @@ impl Repository {
                 && now.version.len() == object.version.len()
                 && now.version != object.version
             {
-                return Err(Error::new(Kind::Stale, ""));
+                return Err(web::stale());
             }
             match self.web.read(url, object, &range, |_| true).await {
                 Err(error)

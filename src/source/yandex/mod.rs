@@ -12,14 +12,14 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
-use reqwest::header::{CONTENT_RANGE, ETAG, RANGE};
+use reqwest::header::{ETAG, RANGE};
 use reqwest::{Method, Response, StatusCode};
 use tokio::sync::{Mutex, OnceCell};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::client::{bare_tag, broken, kind_of};
 use super::manifest::{PUSHED, Pushed, PushedFile, Status, check_below};
-use super::{Body, Object, Options, Source};
+use super::{Body, Object, Options, Source, web};
 use crate::base::{Context, Error, Kind, Result};
 pub use about::STATUSES;
 pub use service::Service;
@@ -62,11 +62,9 @@ fn name_of(key: &str) -> String {
 
 /// The object that a partial answer is from, and the answer's first byte.
 fn identify(key: &str, response: &Response) -> Option<(Object, u64)> {
-    let header = |name| response.headers().get(name)?.to_str().ok();
-    let (span, size) = header(CONTENT_RANGE)?.strip_prefix("bytes ")?.split_once('/')?;
-    let version = bare_tag(header(ETAG).unwrap_or(size)).to_owned();
-    let object = Object { key: key.to_owned(), size: size.parse().ok()?, version };
-    Some((object, span.split_once('-')?.0.parse().ok()?))
+    let (span, Some(size)) = web::content_range(response)? else { return None };
+    let version = web::text(response, ETAG).map_or(size.to_string(), |tag| bare_tag(tag).into());
+    Some((Object { key: key.to_owned(), size, version }, span.start))
 }
 
 impl Files {
