@@ -1,4 +1,4 @@
-//! From a name to an inode and its attributes, and back to a path.
+//! From a name to an inode and its attributes.
 
 use std::sync::{Arc, Weak};
 
@@ -17,13 +17,14 @@ use crate::base::{Error, Result};
 const LOOKED_UP: usize = 256;
 const LOOKED_UP_BYTES: usize = 8 * MIB as usize;
 
-const SESSION: &[(&str, Role)] = &[
+pub(super) const SESSION: &[(&str, Role)] = &[
     ("next", Role::Next),
     ("batches", Role::Batches),
     ("count", Role::BatchCount),
     ("state", Role::State),
 ];
-const META: &[(&str, Role)] = &[("stats.json", Role::Stats), ("errors.log", Role::Errors)];
+pub(super) const META: &[(&str, Role)] =
+    &[("stats.json", Role::Stats), ("errors.log", Role::Errors)];
 const DATASET: &[(&str, Role)] =
     &[("count", Role::Count), ("records", Role::Records), ("files", Role::Folder)];
 
@@ -199,57 +200,6 @@ impl Tree {
             attr = child?;
         }
         Ok(attr)
-    }
-
-    /// Where a node is, for messages. A folder's path ends in `/`, and the root's is empty.
-    pub(super) fn path(&self, node: Node) -> String {
-        let (owner, number) = (node.owner, node.number);
-        let below = |role: Role, name: &dyn std::fmt::Display| {
-            format!("{}{name}", self.path(role.of(owner)))
-        };
-        let named = |entries: &[(&'static str, Role)]| {
-            entries.iter().find(|(_, role)| *role == node.role).map_or("", |entry| entry.0)
-        };
-        let files = || self.dataset(owner).map_or(&[][..], |dataset| dataset.files());
-        match node.role {
-            Role::Scope => owner
-                .checked_sub(1)
-                .and_then(|at| self.named().get(at))
-                .map_or(String::new(), |(name, _)| format!("{name}/")),
-            Role::Info => below(Role::Scope, &"info.json"),
-            Role::Count => below(Role::Scope, &"count"),
-            Role::Records => below(Role::Scope, &"records/"),
-            Role::Record => below(Role::Records, &format_args!("{number}.json")),
-            Role::Folder => {
-                below(Role::Scope, &format_args!("files/{}", Folder::new(files(), number).prefix()))
-            }
-            Role::File => {
-                below(Role::Folder, &files().get(number as usize).map_or("", |file| &file.path))
-            }
-            Role::Sessions => below(Role::Scope, &"sessions/"),
-            Role::Session => match self.sessions.lock().name(owner) {
-                Some((scope, name)) if name.is_empty() => {
-                    self.path(Role::Scope.of(scope)) + "session/"
-                }
-                Some((scope, name)) => format!("{}{name}/", self.path(Role::Sessions.of(scope))),
-                None => String::new(),
-            },
-            Role::Next | Role::State | Role::BatchCount => below(Role::Session, &named(SESSION)),
-            Role::Batches => below(Role::Session, &"batches/"),
-            Role::Batch => below(Role::Batches, &format_args!("{number}.jsonl")),
-            Role::Stored | Role::StoredShown => {
-                format!("store/{}", self.store.path(node).unwrap_or_default().display())
-            }
-            Role::Meta => ".recordfs/".to_owned(),
-            Role::Stats | Role::Errors => below(Role::Meta, &named(META)),
-            Role::Transient => {
-                let transient = self.transients.lock().get(node).cloned();
-                match transient {
-                    Some(Transient::Generated { file, .. }) => self.path(file),
-                    _ => "a range of records".to_owned(),
-                }
-            }
-        }
     }
 }
 

@@ -7,6 +7,7 @@ mod lookup;
 mod names;
 mod node;
 mod open;
+mod path;
 mod report;
 mod sessions;
 mod store;
@@ -19,7 +20,7 @@ use std::time::SystemTime;
 use bytes::Bytes;
 use parking_lot::Mutex;
 
-use crate::base::{Error, Result, stats};
+use crate::base::{Error, Result};
 use crate::cache::Cache;
 use crate::cache::store::Store;
 use crate::dataset::Dataset;
@@ -193,16 +194,6 @@ impl Tree {
     pub fn release_session(&self, dataset: Option<&str>, name: &str) {
         let at = self.named().iter().position(|(known, _)| Some(&**known) == dataset);
         self.sessions.lock().release(at.map_or(0, |at| at + 1), name);
-    }
-
-    /// Puts a failure at `ino`, or at its child `name`, in `errors.log` if it belongs there.
-    pub fn note_failure(&self, ino: Ino, name: Option<&str>, error: &Error) {
-        if error.is_notable() {
-            let path = node(ino).map(|node| self.path(node)).unwrap_or_default();
-            let slash =
-                if name.is_some() && !path.is_empty() && !path.ends_with('/') { "/" } else { "" };
-            stats::failure(format_args!("{path}{slash}{}: {error}", name.unwrap_or_default()));
-        }
     }
 }
 

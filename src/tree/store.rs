@@ -1,16 +1,15 @@
-//! `store/`: the inodes and open files of the cache's store.
+//! `store/`: the inodes of the cache's store.
 //!
 //! Other mounts change the store too, so the kernel may cache nothing by name. A value gets
 //! another inode for each lookup: then the pages and the size that the kernel keeps for an open
 //! file are those of one version, whoever replaces or truncates the value meanwhile.
 
+mod handle;
+
 use std::collections::HashMap;
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
-use std::time::{Duration, SystemTime};
 
-use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio_util::task::TaskTracker;
 use xxhash_rust::xxh3::xxh3_64;
@@ -18,12 +17,9 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::node::{NUMBERS, Node, OWNERS, Role};
 use super::{Attr, DirEntry, absent};
 use crate::base::caller::Caller;
-use crate::base::task::blocking;
-use crate::base::{Error, Result, stats};
-use crate::cache::store::{CLOSING, Stat, Store, Value, Writer};
-
-/// Asking about a process waits while it is in `exec`, which may be waiting for this close.
-const INQUIRY: Duration = Duration::from_millis(500);
+use crate::base::{Error, Result};
+use crate::cache::store::{Stat, Store, Value};
+pub use handle::Handle;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Access {
@@ -31,11 +27,6 @@ pub enum Access {
     /// Write, beginning with the old content.
     Update,
     Replace,
-}
-
-pub enum Handle {
-    Value(Value),
-    Draft(Arc<Writer>, TaskTracker),
 }
 
 struct Known {
@@ -288,66 +279,5 @@ impl StoreTree {
     pub async fn close(&self) {
         self.commits.close();
         self.commits.wait().await;
-    }
-}
-
-impl Handle {
-    pub fn stat(&self) -> Stat {
-        match self {
-            Self::Value(value) => {
-                Stat { is_folder: false, size: value.size(), modified: value.modified }
-            }
-            Self::Draft(writer, _) => {
-                Stat { is_folder: false, size: writer.size(), modified: SystemTime::now() }
-            }
-        }
-    }
-
-    pub fn writer(&self) -> Result<&Arc<Writer>> {
-        match self {
-            Self::Value(_) => Err(Error::errno(libc::EBADF)),
-            Self::Draft(writer, _) => Ok(writer),
-        }
-    }
-
-    pub fn read(&self, range: Range<u64>) -> Result<Bytes> {
-        match self {
-            Self::Value(value) => value.read(range),
-            Self::Draft(writer, _) => writer.read(range).map(Bytes::from),
-        }
-    }
-
-    /// One of the descriptors of a draft is being closed, perhaps the last.
-    pub async fn flush(&self, caller: Caller) -> Result<()> {
-        let Ok(writer) = self.writer() else { return Ok(()) };
-        let (asked, mark) = (writer.clone(), writer.mark());
-        let is_killed = blocking(move || Ok(asked.is_by(caller) && caller.is_being_killed()));
-        if matches!(tokio::time::timeout(INQUIRY, is_killed).await, Ok(Ok(true))) {
-            writer.abandon();
-        }
-        let marked = Arc::downgrade(writer);
-        tokio::spawn(async move {
-            tokio::time::sleep(CLOSING).await;
-            marked.upgrade().inspect(|writer| writer.unmark(mark));
-        });
-        writer.check()
-    }
-}
-
-impl Drop for Handle {
-    fn drop(&mut self) {
-        if let (Self::Draft(writer, commits), Ok(runtime)) =
-            (self, tokio::runtime::Handle::try_current())
-        {
-            writer.mark();
-            let writer = writer.clone();
-            let commit = move || {
-                let path = writer.path().unwrap_or_default();
-                if let Err(error) = writer.commit() {
-                    stats::failure(format_args!("store/{}: {error}", path.display()));
-                }
-            };
-            commits.spawn_blocking_on(commit, &runtime);
-        }
     }
 }

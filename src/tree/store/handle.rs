@@ -1,0 +1,83 @@
+//! An open file of `store/`. Dropping one that was written to puts its value in place.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use bytes::Bytes;
+use tokio_util::task::TaskTracker;
+
+use crate::base::caller::Caller;
+use crate::base::task::blocking;
+use crate::base::{Error, Result, stats};
+use crate::cache::store::{CLOSING, Stat, Value, Writer};
+
+/// Asking about a process waits while it is in `exec`, which may be waiting for this close.
+const INQUIRY: Duration = Duration::from_millis(500);
+
+pub enum Handle {
+    Value(Value),
+    /// With the commits that an unmount waits for.
+    Draft(Arc<Writer>, TaskTracker),
+}
+
+impl Handle {
+    pub fn stat(&self) -> Stat {
+        match self {
+            Self::Value(value) => {
+                Stat { is_folder: false, size: value.size(), modified: value.modified }
+            }
+            Self::Draft(writer, _) => {
+                Stat { is_folder: false, size: writer.size(), modified: SystemTime::now() }
+            }
+        }
+    }
+
+    pub fn writer(&self) -> Result<&Arc<Writer>> {
+        match self {
+            Self::Value(_) => Err(Error::errno(libc::EBADF)),
+            Self::Draft(writer, _) => Ok(writer),
+        }
+    }
+
+    pub fn read(&self, range: Range<u64>) -> Result<Bytes> {
+        match self {
+            Self::Value(value) => value.read(range),
+            Self::Draft(writer, _) => writer.read(range).map(Bytes::from),
+        }
+    }
+
+    /// One of the descriptors of a draft is being closed, perhaps the last.
+    pub async fn flush(&self, caller: Caller) -> Result<()> {
+        let Ok(writer) = self.writer() else { return Ok(()) };
+        let (asked, mark) = (writer.clone(), writer.mark());
+        let is_killed = blocking(move || Ok(asked.is_by(caller) && caller.is_being_killed()));
+        if matches!(tokio::time::timeout(INQUIRY, is_killed).await, Ok(Ok(true))) {
+            writer.abandon();
+        }
+        let marked = Arc::downgrade(writer);
+        tokio::spawn(async move {
+            tokio::time::sleep(CLOSING).await;
+            marked.upgrade().inspect(|writer| writer.unmark(mark));
+        });
+        writer.check()
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        if let (Self::Draft(writer, commits), Ok(runtime)) =
+            (self, tokio::runtime::Handle::try_current())
+        {
+            writer.mark();
+            let writer = writer.clone();
+            let commit = move || {
+                let path = writer.path().unwrap_or_default();
+                if let Err(error) = writer.commit() {
+                    stats::failure(format_args!("store/{}: {error}", path.display()));
+                }
+            };
+            commits.spawn_blocking_on(commit, &runtime);
+        }
+    }
+}
