@@ -18,6 +18,7 @@ mod progress;
 mod run;
 #[cfg(feature = "server")]
 mod serve;
+mod session_flags;
 mod status;
 mod unmount;
 
@@ -70,7 +71,8 @@ enum Command {
 /// It exits with 0, 1 for a failure, or 2 for a wrong call.
 pub fn main() -> ExitCode {
     let is_command = |word: &OsString| Cli::command().find_subcommand(word).is_some();
-    let args = args::normalize(fstab::translate(std::env::args_os().collect(), is_command));
+    let args =
+        session_flags::normalize(fstab::translate(std::env::args_os().collect(), is_command));
     let cli = match Cli::try_parse_from(args) {
         Ok(cli) => cli,
         Err(error) => return refuse(error),
