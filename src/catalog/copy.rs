@@ -11,7 +11,7 @@ use bytes::Bytes;
 use futures::{Stream, StreamExt, TryStreamExt};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
-use super::Progress;
+use super::{Progress, if_there};
 use crate::base::task::{blocking, spawn};
 use crate::base::units::MIB;
 use crate::base::{Context, Error, Kind, Result};
@@ -38,11 +38,7 @@ pub fn runs(range: Range<u64>, each: u64) -> impl Iterator<Item = Range<u64>> + 
 
 impl Original {
     pub async fn find(source: &Arc<dyn Source>, key: &str) -> Result<Option<Self>> {
-        match source.stat(key).await {
-            Ok(object) => Ok(Some(Self { source: source.clone(), object })),
-            Err(error) if error.kind() == Kind::NotFound => Ok(None),
-            Err(error) => Err(error),
-        }
+        Ok(if_there(source.stat(key).await)?.map(|object| Self { source: source.clone(), object }))
     }
 
     pub fn size(&self) -> u64 {

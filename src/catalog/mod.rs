@@ -21,7 +21,7 @@ mod yandex;
 use async_trait::async_trait;
 use serde::Serialize;
 
-use crate::base::Result;
+use crate::base::{Kind, Result};
 use crate::source;
 pub use crate::source::manifest::{About, Status};
 pub use changes::{Changes, Filter};
@@ -101,4 +101,12 @@ pub fn own_formats() -> Vec<UploadFormat> {
     let names = names.filter_map(ValueEnum::to_possible_value);
     let format = |name: &str| UploadFormat { format: name.into(), task_type: None, schema: None };
     names.map(|name| format(name.get_name())).collect()
+}
+
+/// Takes a file that is missing for an answer, and not for a failure.
+fn if_there<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == Kind::NotFound => Ok(None),
+        result => result.map(Some),
+    }
 }

@@ -150,19 +150,27 @@ impl Reading {
         }
     }
 
+    /// The flags given that are for some formats only, each with those formats.
+    fn narrow_flags(&self) -> impl Iterator<Item = (&'static str, &'static [FormatName])> {
+        use FormatName::{Csv, Json, Jsonl, Parquet, Tsv};
+        let flags: [(_, _, &'static [FormatName]); 6] = [
+            ("--columns", !self.columns.is_empty(), &[Csv, Tsv, Parquet]),
+            ("--field", self.field.is_some(), &[Json, Jsonl]),
+            ("--delimiter", self.delimiter.is_some(), &[Csv, Tsv]),
+            ("--names", !self.names.is_empty(), &[Csv, Tsv]),
+            ("--skip-lines", self.skip_lines > 0, &[Csv, Tsv]),
+            ("--no-quotes", self.no_quotes, &[Csv, Tsv]),
+        ];
+        flags
+            .into_iter()
+            .filter_map(|(flag, is_given, formats)| is_given.then_some((flag, formats)))
+    }
+
     /// The first flag given that asks for more than the lines of JSON Lines in UTF-8.
     pub fn flag_beyond_lines(&self) -> Option<&'static str> {
-        let flags = [
-            ("--format", self.format.is_some_and(|format| format != FormatName::Jsonl)),
-            ("--columns", !self.columns.is_empty()),
-            ("--field", self.field.is_some()),
-            ("--delimiter", self.delimiter.is_some()),
-            ("--names", !self.names.is_empty()),
-            ("--skip-lines", self.skip_lines > 0),
-            ("--no-quotes", self.no_quotes),
-            ("--encoding", self.other_encoding().is_some()),
-        ];
-        flags.into_iter().find_map(|(flag, is_given)| is_given.then_some(flag))
+        let format = self.format.filter(|&format| format != FormatName::Jsonl).map(|_| "--format");
+        let narrow = self.narrow_flags().next().map(|(flag, _)| flag);
+        format.or(narrow).or(self.other_encoding().map(|_| "--encoding"))
     }
 
     /// [`Self::id`] as a pushed manifest keeps it: nothing, if no option changes records.
@@ -170,19 +178,10 @@ impl Reading {
         (self.id() != Self::default().id()).then(|| format!("{:016x}", self.id()))
     }
 
-    /// Refuses a flag that would do nothing to shards of this format.
+    /// Fails on a flag that would do nothing to shards of this format.
     pub(super) fn check(&self, name: FormatName) -> Result<()> {
-        let is_table = matches!(name, FormatName::Csv | FormatName::Tsv);
-        let flags = [
-            ("--columns", !self.columns.is_empty(), is_table || name == FormatName::Parquet),
-            ("--field", self.field.is_some(), name.family() == FormatName::Jsonl),
-            ("--delimiter", self.delimiter.is_some(), is_table),
-            ("--names", !self.names.is_empty(), is_table),
-            ("--skip-lines", self.skip_lines > 0, is_table),
-            ("--no-quotes", self.no_quotes, is_table),
-        ];
-        match flags.into_iter().find(|&(_, is_given, applies)| is_given && !applies) {
-            Some((flag, ..)) => Err(Error::invalid(format!(
+        match self.narrow_flags().find(|(_, formats)| !formats.contains(&name)) {
+            Some((flag, _)) => Err(Error::invalid(format!(
                 "{flag} does not apply to {} shards; leave it out, or give --format",
                 name.format()?.name()
             ))),

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use super::{Store, Tag};
 use crate::base::{Context, Error, Kind, Result};
 use crate::catalog::copy::Original;
-use crate::catalog::{Progress, parts};
+use crate::catalog::{Progress, if_there, parts};
 use crate::source::manifest::Checksum;
 use crate::source::{Options, Retry, Source, cloud};
 
@@ -85,13 +85,6 @@ impl Bucket {
         self.retry.run_long(complete).await?;
         self.unfinished.lock().remove(key);
         Ok(())
-    }
-}
-
-fn if_there<T>(result: Result<T>) -> Result<Option<T>> {
-    match result {
-        Err(error) if error.kind() == Kind::NotFound => Ok(None),
-        result => result.map(Some),
     }
 }
 

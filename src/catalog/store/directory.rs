@@ -12,8 +12,8 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::{Store, Tag};
 use crate::base::task::blocking;
 use crate::base::{Context, Result};
-use crate::catalog::Progress;
 use crate::catalog::copy::{Original, partial_path, place_below};
+use crate::catalog::{Progress, if_there};
 use crate::source::Source;
 use crate::source::manifest::{Checksum, PUSHED};
 
@@ -31,13 +31,6 @@ impl Directory {
     }
 }
 
-fn if_there<T>(result: io::Result<T>) -> io::Result<Option<T>> {
-    match result {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        result => result.map(Some),
-    }
-}
-
 /// Makes the names in the folder of `path` last, so that after a power cut no manifest lists a
 /// file that is not there. Not every filesystem can.
 async fn sync_folder(mut path: PathBuf) {
@@ -49,7 +42,7 @@ async fn sync_folder(mut path: PathBuf) {
 impl Store for Directory {
     async fn load(&self, key: &str) -> Result<Option<(Bytes, Tag)>> {
         let path = self.root.join(key);
-        let bytes = if_there(tokio::fs::read(&path).await).at(path.display())?;
+        let bytes = if_there(tokio::fs::read(&path).await.at(path.display()))?;
         Ok(bytes.map(|bytes| {
             let e_tag = Some(xxh3_128(&bytes).to_string());
             (bytes.into(), Tag { e_tag, version: None })
@@ -96,7 +89,7 @@ impl Store for Directory {
         let lock = (key == PUSHED).then(|| root.join(LOCK));
         blocking(move || {
             for file in partial.iter().chain([&path]).chain(&lock) {
-                if_there(fs::remove_file(file)).at(file.display())?;
+                if_there(fs::remove_file(file).at(file.display()))?;
             }
             // As in a bucket, a folder goes with its last file.
             for folder in path.ancestors().skip(1).take_while(|folder| *folder != root) {

@@ -73,7 +73,7 @@ impl PathOf {
         let (text, inside) = archive::split(&self.url);
         archive::refuse_late_query(text, inside)?;
         let extracts = self.extract || self.force_extract || inside.is_some();
-        if !extracts && (!text.contains("://") || text.starts_with("file://")) {
+        if !extracts && source::is_local(text) {
             let path = PathBuf::from(&*source::local_path(text));
             return path.metadata().at(text).and_then(|_| print_path(&path));
         }
