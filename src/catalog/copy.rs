@@ -107,7 +107,8 @@ impl Original {
             let checksum = Checksum(draft.hash.digest128());
             if draft.len == self.size() && expected.is_none_or(|expected| expected == checksum) {
                 let to = target.clone();
-                let finish = move || Ok(draft.file.sync_data().and(fs::rename(partial, to))?);
+                let finish =
+                    move || Ok(draft.file.sync_data().and_then(|()| fs::rename(partial, to))?);
                 return blocking(finish).await.at(target.display()).map(|()| fetched);
             }
             fs::remove_file(&partial).at(partial.display())?;
