@@ -33,10 +33,18 @@ pub struct Reader {
 
 #[derive(Default)]
 struct State {
-    /// Blocks being fetched or held, each with how many blocks in a row were read up to it, or 0
-    /// if it has not been, and with when it was last wanted.
-    blocks: BTreeMap<u32, (Fetch, u32, u64)>,
+    blocks: BTreeMap<u32, Held>,
+    /// Counts the reads.
     clock: u64,
+}
+
+/// A block that is being fetched, or has been.
+struct Held {
+    fetch: Fetch,
+    /// How many blocks in a row were read up to this one, or 0 if it has not been read.
+    run: u32,
+    /// The clock when it was last wanted.
+    wanted_at: u64,
 }
 
 impl Reader {
@@ -84,23 +92,24 @@ impl Reader {
         let mut state = self.state.lock();
         state.clock += 1;
         let State { blocks, clock } = &mut *state;
-        blocks.retain(|_, (fetch, ..)| !matches!(fetch.peek(), Some(Err(_))));
-        let run =
-            number.checked_sub(1).and_then(|before| blocks.get(&before)).map_or(0, |block| block.1)
-                + 1;
-        let block = blocks.entry(number).or_insert_with(|| (self.fetch(number, false), 0, 0));
-        let (fetch, is_new) = (block.0.clone(), block.1 == 0);
-        (block.1, block.2) = (block.1.max(run), *clock);
+        blocks.retain(|_, held| !matches!(held.fetch.peek(), Some(Err(_))));
+        let start =
+            |number, is_ahead| Held { fetch: self.fetch(number, is_ahead), run: 0, wanted_at: 0 };
+        let before = number.checked_sub(1).and_then(|before| blocks.get(&before));
+        let run = before.map_or(0, |held| held.run) + 1;
+        let held = blocks.entry(number).or_insert_with(|| start(number, false));
+        let (fetch, is_new) = (held.fetch.clone(), held.run == 0);
+        (held.run, held.wanted_at) = (held.run.max(run), *clock);
         if is_new {
             let most = if self.whole.is_some() { AHEAD_ON_DISK } else { BULK_REQUESTS as u32 };
             let ahead = (4 * (run - 1)).min(most);
             for next in number + 1..(number + 1 + ahead).min(self.size().div_ceil(BLOCK) as u32) {
-                blocks.entry(next).or_insert_with(|| (self.fetch(next, true), 0, 0)).2 = *clock;
+                blocks.entry(next).or_insert_with(|| start(next, true)).wanted_at = *clock;
             }
         }
-        while blocks.len()
-            > if self.whole.is_some() { 4 * AHEAD_ON_DISK as usize } else { MOST_HELD }
-            && let Some((&oldest, _)) = blocks.iter().min_by_key(|(_, block)| block.2)
+        let most_held = if self.whole.is_some() { 4 * AHEAD_ON_DISK as usize } else { MOST_HELD };
+        while blocks.len() > most_held
+            && let Some((&oldest, _)) = blocks.iter().min_by_key(|(_, held)| held.wanted_at)
         {
             blocks.remove(&oldest);
         }
