@@ -203,7 +203,9 @@ impl Source for Archive {
         let shifted = start + range.start..start + range.end;
         let (stream, range) = match member.storage {
             Storage::Tar | Storage::ZipStored => {
-                return outer.source.read(&outer.object, shifted).await;
+                // Not from its source: one with no ranges would send it again for every block.
+                let bytes = outer.peek(shifted).await?;
+                return Ok(futures::stream::iter([Ok(bytes)]).boxed());
             }
             Storage::PackedTar => (self.stream(0, || Packed::whole(outer)), shifted),
             Storage::ZipPacked { method, len, crc } => {

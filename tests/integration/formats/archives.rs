@@ -63,6 +63,23 @@ fn members_are_shards_and_are_read_by_range_where_they_can_be() {
 }
 
 #[test]
+fn a_server_that_ignores_ranges_sends_an_archive_once() {
+    let lines = format!("\"{}\"\n", "x".repeat(1000)).repeat(5000);
+    let (sandbox, archive) = (Sandbox::new(), tar(&[("a.jsonl", lines.as_bytes())]));
+    write(sandbox.path("a.tar"), &archive);
+    let origin = Origin::new(sandbox.path(""));
+    origin.hook(move |_, mut reply| {
+        reply.headers.remove("accept-ranges");
+        if reply.headers.remove("content-range").is_some() {
+            (reply.status, reply.body) = (200, archive.clone());
+        }
+        reply
+    });
+    assert!(cat(&sandbox, &origin.url("a.tar"), &[]).0 == lines);
+    assert_eq!(origin.take_requests().iter().filter(|request| request.is_for_data()).count(), 1);
+}
+
+#[test]
 fn an_archives_published_index_is_not_its_folders() {
     let sandbox = Sandbox::new();
     write(sandbox.path("d/a.tar"), tar(&[("a.jsonl", b"{}\n")]));
