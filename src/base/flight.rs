@@ -10,7 +10,8 @@ use parking_lot::Mutex;
 
 use super::Result;
 
-type Table<K, V> = Mutex<HashMap<K, WeakShared<BoxFuture<'static, Result<V>>>>>;
+/// Each flight has a number of its own.
+type Table<K, V> = Mutex<HashMap<K, (u64, WeakShared<BoxFuture<'static, Result<V>>>)>>;
 
 /// The work under way, by key. Unlike a lock, a flight shares its failure, so that forty readers
 /// of a stalled block wait for one timeout and not forty; and it is cancelled when its last
@@ -37,14 +38,15 @@ where
         let flight = {
             let shared = self.0.get_or_init(Arc::default);
             let mut table = shared.lock();
-            table.get(&key).and_then(WeakShared::upgrade).unwrap_or_else(|| {
-                let landing = Landing { table: Arc::downgrade(shared), key: key.clone() };
+            table.get(&key).and_then(|(_, flight)| flight.upgrade()).unwrap_or_else(|| {
+                let number = fastrand::u64(..);
+                let landing = Landing { table: Arc::downgrade(shared), key: key.clone(), number };
                 let work = async move {
                     let _landing = landing;
                     super::task::catch_panic(work).await
                 };
                 let flight = work.boxed().shared();
-                table.extend(flight.downgrade().map(|weak| (key, weak)));
+                table.extend(flight.downgrade().map(|weak| (key, (number, weak))));
                 flight
             })
         };
@@ -56,17 +58,48 @@ where
 struct Landing<K: Eq + Hash, V> {
     table: Weak<Table<K, V>>,
     key: K,
+    number: u64,
 }
 
 impl<K: Eq + Hash, V> Drop for Landing<K, V> {
     fn drop(&mut self) {
         if let Some(table) = self.table.upgrade() {
             let mut table = table.lock();
-            table.remove(&self.key);
+            // While a cancelled flight is being dropped, another may have taken its place.
+            if table.get(&self.key).is_some_and(|(number, _)| *number == self.number) {
+                table.remove(&self.key);
+            }
             if table.is_empty() {
                 // There is a table for each shard, and most are idle.
                 table.shrink_to_fit();
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cancelled_flight_leaves_its_successor_on_the_table() {
+        type Joined = BoxFuture<'static, Result<u32>>;
+        /// Starts the successor at the moment when the first flight's work is dropped.
+        struct Succeed(&'static Flights<(), u32>, &'static Mutex<Option<Joined>>);
+        impl Drop for Succeed {
+            fn drop(&mut self) {
+                let mut second = self.0.join((), std::future::pending()).boxed();
+                assert!((&mut second).now_or_never().is_none());
+                *self.1.lock() = Some(second);
+            }
+        }
+        let (flights, second) = (&*Box::leak(Box::default()), &*Box::leak(Box::default()));
+        let succeed = Succeed(flights, second);
+        let first = async move {
+            let _succeed = succeed;
+            std::future::pending().await
+        };
+        assert!(flights.join((), first).now_or_never().is_none());
+        assert!(flights.join((), async { Ok(3) }).now_or_never().is_none(), "a third was started");
     }
 }
