@@ -24,7 +24,7 @@ pub use input::Input;
 pub use names::FormatName;
 pub use reading::Reading;
 pub use select::{Selected, data_files, select};
-pub use validate::{Flaw, flaw};
+pub use validate::{Flaw, flaw, is_json};
 
 /// How many of a shard's first bytes [`is_plain`] looks at.
 pub const HEAD: u64 = 512;

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use futures::TryStreamExt;
-use serde::de::IgnoredAny;
 
 use crate::base::task::{blocking, catch_panic};
 use crate::base::units::MIB;
@@ -101,7 +100,7 @@ fn check_head(bytes: &[u8]) -> Result<()> {
 
 fn is_json(line: &[u8]) -> bool {
     let start = lines::first_start(line, true, line.len()).unwrap_or(0);
-    serde_json::from_slice::<IgnoredAny>(&line[start..]).is_ok()
+    format::is_json(&line[start..])
 }
 
 /// Fills `spool` from `sources`, one after another. `first` is the first of them, started.

@@ -102,6 +102,7 @@ fn a_pipe_is_read_anew_each_time_and_may_not_end_within_a_record() {
         sandbox.shell(&format!("printf '1\\n{{}}' | {call}; echo 2 | {call}")),
         "1\n{}\n2\n"
     );
+    assert_eq!(sandbox.shell(&format!("printf '[NaN]' | {call}")), "[NaN]\n");
     let error = sandbox.shell(&format!("! printf '1\\n{{\"a' | {call} 2>&1"));
     assert_contains(&error, &["ends within a record"]);
 }
