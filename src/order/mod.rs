@@ -56,6 +56,16 @@ impl Order {
         }
     }
 
+    /// The record at a position, for the orders that have no windows.
+    pub fn record(&self, records: u64, position: u64) -> u64 {
+        match (self.shuffle, self.place(records, position)) {
+            (Shuffle::Global, (epoch, place)) => {
+                Permutation::new(records, Purpose::Global.key(self.seed, epoch)).at(place)
+            }
+            (_, (_, place)) => place,
+        }
+    }
+
     /// The epoch of a position, and its place in that epoch.
     pub fn place(&self, records: u64, position: u64) -> (u64, u64) {
         (self.epoch.wrapping_add(position / records), position % records)

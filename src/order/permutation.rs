@@ -47,6 +47,8 @@ fn scramble(x: u64) -> u64 {
     x ^ (x >> 31)
 }
 
+type Keys = [u64; ROUNDS];
+
 #[derive(Clone, Debug)]
 pub struct Permutation {
     n: u64,
@@ -54,7 +56,7 @@ pub struct Permutation {
     /// The masks of the low and the high half.
     masks: [u64; 2],
     /// `None` leaves everything in its place.
-    keys: Option<[u64; ROUNDS]>,
+    keys: Option<Keys>,
 }
 
 impl Permutation {
@@ -72,33 +74,55 @@ impl Permutation {
 
     /// The item at `place`.
     pub fn at(&self, place: u64) -> u64 {
-        self.walk(place, |keys, halves| {
-            for (round, key) in keys.iter().enumerate() {
-                let (this, other) = (round % 2, 1 - round % 2);
-                let mixed = halves[this].wrapping_add(scramble(halves[other] ^ key));
-                halves[this] = mixed & self.masks[this];
+        self.walk(place, Self::forwards)
+    }
+
+    /// Replaces each place by its item. Taking all through the network together is several times
+    /// quicker, since the processor need not guess which must go through it again.
+    pub fn at_each(&self, places: &mut [u64]) {
+        assert!(places.iter().all(|&x| x < self.n), "outside a permutation of {}", self.n);
+        let Some(keys) = &self.keys else { return };
+        let mut outside: Vec<usize> = (0..places.len()).collect();
+        while !outside.is_empty() {
+            for &at in &outside {
+                places[at] = self.pass(places[at], keys, Self::forwards);
             }
-        })
+            outside.retain(|&at| places[at] >= self.n);
+        }
     }
 
     /// The place of `item`.
     pub fn place_of(&self, item: u64) -> u64 {
-        self.walk(item, |keys, halves| {
-            for (round, key) in keys.iter().enumerate().rev() {
-                let (this, other) = (round % 2, 1 - round % 2);
-                let mixed = halves[this].wrapping_sub(scramble(halves[other] ^ key));
-                halves[this] = mixed & self.masks[this];
-            }
-        })
+        self.walk(item, Self::backwards)
     }
 
-    fn walk(&self, mut x: u64, network: impl Fn(&[u64; ROUNDS], &mut [u64; 2])) -> u64 {
+    fn forwards(&self, keys: &Keys, halves: &mut [u64; 2]) {
+        for (round, key) in keys.iter().enumerate() {
+            let (this, other) = (round % 2, 1 - round % 2);
+            let mixed = halves[this].wrapping_add(scramble(halves[other] ^ key));
+            halves[this] = mixed & self.masks[this];
+        }
+    }
+
+    fn backwards(&self, keys: &Keys, halves: &mut [u64; 2]) {
+        for (round, key) in keys.iter().enumerate().rev() {
+            let (this, other) = (round % 2, 1 - round % 2);
+            let mixed = halves[this].wrapping_sub(scramble(halves[other] ^ key));
+            halves[this] = mixed & self.masks[this];
+        }
+    }
+
+    fn pass(&self, x: u64, keys: &Keys, network: impl Fn(&Self, &Keys, &mut [u64; 2])) -> u64 {
+        let mut halves = [x & self.masks[0], x >> self.low_bits];
+        network(self, keys, &mut halves);
+        halves[1] << self.low_bits | halves[0]
+    }
+
+    fn walk(&self, mut x: u64, network: impl Fn(&Self, &Keys, &mut [u64; 2])) -> u64 {
         assert!(x < self.n, "{x} is outside a permutation of {}", self.n);
         let Some(keys) = &self.keys else { return x };
         loop {
-            let mut halves = [x & self.masks[0], x >> self.low_bits];
-            network(keys, &mut halves);
-            x = halves[1] << self.low_bits | halves[0];
+            x = self.pass(x, keys, &network);
             if x < self.n {
                 return x;
             }

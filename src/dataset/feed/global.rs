@@ -12,7 +12,7 @@ use crate::base::{Error, Result};
 use crate::dataset::chunk::{LARGEST_BATCH, batch_too_large, gather};
 use crate::dataset::scan::Spot;
 use crate::dataset::{Dataset, Sharded};
-use crate::order::{Order, Permutation, Purpose};
+use crate::order::Order;
 
 pub struct GlobalFeed {
     dataset: Arc<Sharded>,
@@ -58,9 +58,7 @@ impl Feed for GlobalFeed {
         let records = self.dataset.count().await?;
         let (mut spots, mut picks) = (Vec::new(), Some(Vec::new()));
         for &position in positions {
-            let (epoch, place) = self.order.place(records, position);
-            let number =
-                Permutation::new(records, Purpose::Global.key(self.order.seed, epoch)).at(place);
+            let number = self.order.record(records, position);
             let spot = self
                 .dataset
                 .locate(number)

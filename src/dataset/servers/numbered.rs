@@ -9,21 +9,11 @@ use async_trait::async_trait;
 use super::Servers;
 use crate::base::Result;
 use crate::dataset::{Dataset, Feed};
-use crate::order::{Order, Permutation, Purpose, Shuffle};
+use crate::order::Order;
 
 pub(super) struct NumberedFeed {
     pub servers: Arc<Servers>,
     pub order: Order,
-}
-
-impl NumberedFeed {
-    fn number(&self, position: u64) -> u64 {
-        let (records, Order { shuffle, seed, .. }) = (self.servers.records, self.order);
-        match self.order.place(records, position) {
-            (_, place) if shuffle == Shuffle::None => place,
-            (epoch, place) => Permutation::new(records, Purpose::Global.key(seed, epoch)).at(place),
-        }
-    }
 }
 
 #[async_trait]
@@ -37,7 +27,8 @@ impl Feed for NumberedFeed {
     }
 
     async fn read(&self, positions: &[u64]) -> Result<Vec<u8>> {
-        let numbers: Vec<u64> = positions.iter().map(|&position| self.number(position)).collect();
+        let number = |&position| self.order.record(self.servers.records, position);
+        let numbers: Vec<u64> = positions.iter().map(number).collect();
         self.servers.records(&numbers).await
     }
 }

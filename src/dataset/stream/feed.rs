@@ -14,7 +14,7 @@ use crate::base::{Error, Result};
 use crate::cache::spool::{Front, Spool, State};
 use crate::dataset::chunk::{LARGEST_BATCH, batch_too_large};
 use crate::dataset::{Feed, ids};
-use crate::order::{Epoch, Lanes, Next, Order, Permutation, Purpose, Shuffle, Strands, Walk};
+use crate::order::{Epoch, Lanes, Next, Order, Permutation, Shuffle, Strands, Walk};
 
 struct Window {
     places: Range<u64>,
@@ -110,19 +110,12 @@ impl StreamFeed {
     /// The record at a position that exists, if that is known yet.
     fn record(&self, position: u64, state: &State) -> Option<u64> {
         let records = state.totals().records;
+        if self.order.shuffle != Shuffle::Window {
+            return Some(self.order.record(records, position));
+        }
         let (epoch, place) = self.order.place(records, position);
-        let (lanes, mut plans) = match self.order.shuffle {
-            Shuffle::Window => {
-                (Lanes::new(self.order.lanes, self.order.epoch, records), self.plans.lock())
-            }
-            Shuffle::Global => {
-                return Some(
-                    Permutation::new(records, Purpose::Global.key(self.order.seed, epoch))
-                        .at(place),
-                );
-            }
-            Shuffle::None | Shuffle::Server => return Some(place),
-        };
+        let lanes = Lanes::new(self.order.lanes, self.order.epoch, records);
+        let mut plans = self.plans.lock();
         let lane = lanes.of(position);
         let plan = plans.entry((epoch, lane)).or_insert_with(|| {
             let strands = Arc::new(Strands::new([(state.totals().bytes, false)]));

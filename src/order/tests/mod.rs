@@ -107,6 +107,9 @@ proptest! {
     fn a_permutation_has_each_item_once_and_can_be_undone(n in 0..700_u64, key: u64) {
         let order = Permutation::new(n, key);
         prop_assert!((0..n).all(|place| order.at(place) < n && order.place_of(order.at(place)) == place));
+        let mut items: Vec<u64> = (0..n).collect();
+        order.at_each(&mut items);
+        prop_assert!((0..n).map(|place| order.at(place)).eq(items));
     }
 
     #[test]
