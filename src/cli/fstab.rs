@@ -17,7 +17,7 @@ pub fn translate(args: Vec<OsString>, is_command: impl Fn(&OsString) -> bool) ->
     let is_helper = Path::new(program)
         .file_name()
         .is_some_and(|name| name.as_encoded_bytes().starts_with(b"mount."));
-    if !is_helper && (is_command(source) || rest.first().is_none_or(|flag| flag != "-o")) {
+    if !is_helper && (rest.first().is_none_or(|flag| flag != "-o") || is_command(source)) {
         return args;
     }
     let is_fake = |flag: &OsString| {
