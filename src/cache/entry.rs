@@ -74,6 +74,10 @@ pub fn seal(key: &Key, file: &File, len: u64) -> io::Result<()> {
 pub struct Entry {
     backing: Arc<Backing>,
     identity: u64,
+    /// The length of all the content, which the checksums follow.
+    whole: u64,
+    /// The part of it that this stands for.
+    start: u64,
     len: u64,
 }
 
@@ -87,7 +91,17 @@ enum Backing {
 
 impl Entry {
     pub(super) fn in_memory(bytes: Bytes) -> Self {
-        Self { len: bytes.len() as u64, identity: 0, backing: Arc::new(Backing::Memory(bytes)) }
+        Self::new(0, bytes.len() as u64, Backing::Memory(bytes))
+    }
+
+    fn new(identity: u64, len: u64, backing: Backing) -> Self {
+        Self { backing: Arc::new(backing), identity, whole: len, start: 0, len }
+    }
+
+    /// A part of it, as if that were all.
+    pub fn slice(self, range: Range<u64>) -> Option<Self> {
+        let len = range.end.checked_sub(range.start).filter(|_| range.end <= self.len)?;
+        Some(Self { start: self.start + range.start, len, ..self })
     }
 
     /// `None` if the file is not an entry for `key`.
@@ -102,7 +116,7 @@ impl Entry {
             Some(mapping) => Backing::Mapped(mapping),
             None => Backing::File(file.try_clone().ok()?),
         };
-        Some(Self { backing: Arc::new(backing), identity, len })
+        Some(Self::new(identity, len, backing))
     }
 
     pub fn len(&self) -> u64 {
@@ -116,11 +130,18 @@ impl Entry {
     /// Gets all of it ready to be read. This blocks on the disk.
     pub fn populate(&self) {
         if let Backing::Mapped(mapping) = &*self.backing {
-            mapping.populate();
+            mapping.populate((HEADER + self.start) as usize, self.len as usize);
         }
     }
 
-    /// Copies from `offset` in the content, which the checksums follow.
+    /// Hints that these bytes are about to be copied.
+    pub fn prefetch(&self, offset: u64, len: usize) {
+        if let Backing::Mapped(mapping) = &*self.backing {
+            mapping.prefetch((HEADER + self.start + offset) as usize, len);
+        }
+    }
+
+    /// Copies from `offset` in all the content, which the checksums follow.
     fn copy(&self, offset: u64, len: usize, out: &mut Vec<u8>) -> Option<()> {
         match &*self.backing {
             Backing::Mapped(mapping) => {
@@ -140,7 +161,7 @@ impl Entry {
 
     /// Appends bytes to `out` unverified, for callers that hold a checksum of their own.
     pub fn copy_unchecked(&self, offset: u64, len: usize, out: &mut Vec<u8>) -> Option<()> {
-        (offset + len as u64 <= self.len).then(|| self.copy(offset, len, out))?
+        (offset + len as u64 <= self.len).then(|| self.copy(self.start + offset, len, out))?
     }
 
     /// The bytes of `range`, or `None` if they are damaged or not there. It is the copy that is
@@ -149,15 +170,16 @@ impl Entry {
         if range.start > range.end || range.end > self.len {
             return None;
         }
+        let range = self.start + range.start..self.start + range.end;
         if let Backing::Memory(bytes) = &*self.backing {
             return Some(bytes.slice(range.start as usize..range.end as usize));
         }
         let pages = range.start / PAGE..range.end.div_ceil(PAGE);
-        let (start, end) = (pages.start * PAGE, self.len.min(pages.end * PAGE));
+        let (start, end) = (pages.start * PAGE, self.whole.min(pages.end * PAGE));
         let (mut bytes, mut sums) = (Vec::new(), Vec::new());
         self.copy(start, (end - start) as usize, &mut bytes)?;
         self.copy(
-            self.len + pages.start * SUM,
+            self.whole + pages.start * SUM,
             ((pages.end - pages.start) * SUM) as usize,
             &mut sums,
         )?;

@@ -51,7 +51,7 @@ pub struct Victims {
 
 fn rank(key: Key, used_at: SystemTime, forecasts: &[Arc<dyn Forecast>]) -> Rank {
     let handicap = match key.part {
-        Part::Block(_) | Part::Table { .. } => 0.0,
+        Part::Block(_) | Part::Table { .. } | Part::Tables { .. } => 0.0,
         // Decoding again is cheaper than downloading again.
         Part::Lines { .. } => 1.0,
         Part::Seek { .. } => return Rank::Unplanned(used_at),

@@ -10,7 +10,6 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use super::archive::unpack::Unpacker;
-use super::object::About;
 use super::unit::{EXTRACTED, Unit};
 use super::{Cache, CachedObject};
 use crate::base::{Context, Error, Result};
@@ -162,12 +161,7 @@ impl Unit {
     /// Unpacks `local`, which has the bytes of `object`, unless that is done. This blocks.
     pub fn extract(object: &CachedObject, local: Arc<CachedObject>, again: bool) -> Result<Self> {
         let cache: &Arc<Cache> = &object.cache;
-        let about = About {
-            url: object.url(),
-            version: object.object.version.clone(),
-            size: object.size(),
-        };
-        let (unit, _turn) = Self::claim(cache, object.id, EXTRACTED, &about)
+        let (unit, _turn) = Self::claim(cache, object.id, EXTRACTED, &object.about())
             .map_err(|error| cache.cannot_hold(error))?;
         if unit.content().is_dir() && !again {
             return Ok(unit);
@@ -202,7 +196,7 @@ impl Unit {
             Ok(()) => Ok(unit),
             Err(error) => {
                 unit.give_up();
-                Err(error.at(about.url))
+                Err(error.at(object.url()))
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use xxhash_rust::xxh3::xxh3_128;
+use twox_hash::XxHash3_128;
 
 /// One version of one object. Being a hash, it keeps users' text out of file names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -10,7 +10,7 @@ pub struct ObjectId(u128);
 
 impl ObjectId {
     pub fn new(url: &str, version: &str) -> Self {
-        Self(xxh3_128(format!("{}:{url}{version}", url.len()).as_bytes()))
+        Self(XxHash3_128::oneshot(format!("{}:{url}{version}", url.len()).as_bytes()))
     }
 
     pub fn parse(text: &str) -> Option<Self> {
@@ -39,6 +39,8 @@ pub enum Part {
     Counts { reading: u64 },
     /// Where each record of a chunk is, and its checksum.
     Table { reading: u64, chunk: u32 },
+    /// The tables of some chunks from `first` on, where a file for each would be slow to write.
+    Tables { reading: u64, first: u32 },
     /// A chunk that had to be decoded, as JSON Lines.
     Lines { reading: u64, chunk: u32 },
     /// What a decoder needs to start at a chunk.
@@ -61,6 +63,7 @@ impl fmt::Display for Key {
             Part::Block(number) => write!(f, "block.{number}"),
             Part::Counts { reading } => write!(f, "counts.{reading:x}"),
             Part::Table { reading, chunk } => write!(f, "table.{reading:x}.{chunk}"),
+            Part::Tables { reading, first } => write!(f, "tables.{reading:x}.{first}"),
             Part::Lines { reading, chunk } => write!(f, "lines.{reading:x}.{chunk}"),
             Part::Seek { reading, chunk } => write!(f, "seek.{reading:x}.{chunk}"),
             Part::Listing => write!(f, "listing"),
@@ -77,6 +80,9 @@ impl Key {
             ["block", number] => Part::Block(number.parse().ok()?),
             ["counts", reading] => Part::Counts { reading: hex(reading)? },
             ["table", reading, n] => Part::Table { reading: hex(reading)?, chunk: n.parse().ok()? },
+            ["tables", reading, n] => {
+                Part::Tables { reading: hex(reading)?, first: n.parse().ok()? }
+            }
             ["lines", reading, n] => Part::Lines { reading: hex(reading)?, chunk: n.parse().ok()? },
             ["seek", reading, n] => Part::Seek { reading: hex(reading)?, chunk: n.parse().ok()? },
             ["listing"] => Part::Listing,

@@ -55,10 +55,22 @@ impl Mapping {
         true
     }
 
+    /// Asks the processor to begin finding and loading bytes that are about to be copied. Their
+    /// ends are enough: the wait is mostly for the pages' addresses.
+    pub fn prefetch(&self, offset: usize, len: usize) {
+        for _address in [offset, offset + len].map(|at| self.0.as_ptr().wrapping_add(at)) {
+            #[cfg(target_arch = "x86_64")]
+            // SAFETY: it is only a hint, and faults on no address.
+            unsafe {
+                std::arch::x86_64::_mm_prefetch(_address.cast(), std::arch::x86_64::_MM_HINT_T1);
+            }
+        }
+    }
+
     /// Reads the file and fills the page tables now, in one call and not a fault at a time.
-    pub fn populate(&self) {
+    pub fn populate(&self, offset: usize, len: usize) {
         // Without it, pages are read when they are first touched.
-        self.0.advise(memmap2::Advice::PopulateRead).ok();
+        self.0.advise_range(memmap2::Advice::PopulateRead, offset, len).ok();
     }
 }
 

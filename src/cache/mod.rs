@@ -184,6 +184,8 @@ impl Cache {
         let in_place = (len <= SMALL).then(|| self.write_in_place(key, bytes, len).ok()).flatten();
         let written = in_place.map(Ok).unwrap_or_else(|| {
             let draft = Draft::new(self, len)?;
+            // Only for speed: blocks that are found in one go cost less than one for each page.
+            rustix::fs::fallocate(draft.file(), rustix::fs::FallocateFlags::empty(), 0, len).ok();
             entry::write(key, draft.file(), bytes)?;
             draft.commit(&self.path(key))
         });

@@ -79,6 +79,10 @@ impl CachedObject {
         self.object.size
     }
 
+    pub(super) fn about(&self) -> About {
+        About { url: self.url(), version: self.object.version.clone(), size: self.size() }
+    }
+
     pub fn key(&self, part: Part) -> Key {
         self.id.key(part)
     }
@@ -117,9 +121,7 @@ impl CachedObject {
             false => self.cache.read(&key).is_some(),
         };
         if !is_there {
-            let about =
-                About { url: self.url(), version: self.object.version.clone(), size: self.size() };
-            self.cache.save(&key, &serde_json::to_vec(&about).unwrap_or_default());
+            self.cache.save(&key, &serde_json::to_vec(&self.about()).unwrap_or_default());
         }
     }
 
@@ -160,18 +162,24 @@ impl CachedObject {
             return blocking(move || Ok((self.put(Part::Block(number), &bytes), bytes))).await;
         }
         stats::MISSES.add(1);
-        let turn = pace::turn().await;
+        let is_large = span.end - span.start >= pace::LARGE;
+        let mut turn = if is_large { Some(self.source.pace().download().await) } else { None };
         let bytes = match self.read_if_ranged(span.clone()).await? {
             Some(bytes) => bytes,
             None => {
-                drop(turn);
+                turn = None;
                 match sweep::block(&self, number).await?.or_else(|| self.cached_block(number)) {
                     Some(block) => return Ok(block),
                     None => self.source.read_range(&self.object, span).await?,
                 }
             }
         };
-        blocking(move || Ok((self.put(Part::Block(number), &bytes), bytes))).await
+        let turn = turn.map(pace::Turn::arrive);
+        blocking(move || {
+            let _turn = turn;
+            Ok((self.put(Part::Block(number), &bytes), bytes))
+        })
+        .await
     }
 
     /// Fetches just `range`, unless the object comes whole. That may show only once reads are

@@ -11,6 +11,7 @@ use futures::StreamExt;
 use serde::{Deserialize, Serialize};
 
 use super::{Cache, Key, ObjectId, Part};
+use crate::base::pace::Pace;
 use crate::base::task::blocking;
 use crate::base::{Error, Kind, Result};
 use crate::source::client::{is_on, variable};
@@ -223,5 +224,9 @@ impl Source for Copying {
 
     fn serves_ranges(&self, key: &str) -> bool {
         self.inner.serves_ranges(key)
+    }
+
+    fn pace(&self) -> &Pace {
+        self.inner.pace()
     }
 }

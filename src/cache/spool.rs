@@ -13,7 +13,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
+use twox_hash::XxHash3_64;
 
 use super::object::About;
 use super::{Cache, Entry, Key, ObjectId, Part};
@@ -68,7 +68,7 @@ pub struct State {
 }
 
 fn checksum(number: u64, line: &[u8]) -> u32 {
-    xxh3_64_with_seed(line, number) as u32
+    XxHash3_64::oneshot_with_seed(number, line) as u32
 }
 
 fn fields(row: &[u8]) -> [u32; 3] {

@@ -6,7 +6,7 @@ use std::io;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
 
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 use super::Cache;
 
@@ -19,7 +19,8 @@ const CLOSING: Range<i64> = 1 << 61..1 << 62;
 pub struct Turn(#[expect(dead_code, reason = "it holds the lock")] File);
 
 fn byte(region: Range<i64>, name: &[u8]) -> Range<i64> {
-    let start = region.start + (xxh3_64(name) % (region.end - region.start) as u64) as i64;
+    let start =
+        region.start + (XxHash3_64::oneshot(name) % (region.end - region.start) as u64) as i64;
     start..start + 1
 }
 

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::{Stream, StreamExt, TryStreamExt};
-use xxhash_rust::xxh3::{Xxh3, xxh3_64};
+use twox_hash::{XxHash3_64, XxHash3_128};
 
 use super::{Progress, if_there};
 use crate::base::task::{blocking, spawn};
@@ -69,12 +69,12 @@ impl Original {
     }
 
     pub async fn checksum(&self, progress: &Progress) -> Result<Checksum> {
-        let (mut pieces, mut hash) = (self.pieces(0..self.size()), Box::new(Xxh3::new()));
+        let (mut pieces, mut hash) = (self.pieces(0..self.size()), Box::new(XxHash3_128::new()));
         while let Some(piece) = pieces.try_next().await? {
-            hash.update(&piece);
+            hash.write(&piece);
             progress.add(piece.len() as u64);
         }
-        Ok(Checksum(hash.digest128()))
+        Ok(Checksum(hash.finish_128()))
     }
 
     /// Copies it to `path` below `root`, where it appears whole or not at all. The copy goes on
@@ -104,7 +104,7 @@ impl Original {
                 progress.add(piece.len() as u64);
                 draft = blocking(move || Ok(draft.append(&piece)?)).await.at(target.display())?;
             }
-            let checksum = Checksum(draft.hash.digest128());
+            let checksum = Checksum(draft.hash.finish_128());
             if draft.len == self.size() && expected.is_none_or(|expected| expected == checksum) {
                 let to = target.clone();
                 let finish =
@@ -138,7 +138,7 @@ pub fn place_below(root: &Path, path: &str) -> Result<PathBuf> {
 /// Where the content called `identity` grows until it is whole. The name hides it from mounts.
 pub fn partial_path(target: &Path, identity: &str) -> PathBuf {
     let name = target.file_name().unwrap_or_default().display();
-    let hash = xxh3_64(format!("{name}/{identity}").as_bytes());
+    let hash = XxHash3_64::oneshot(format!("{name}/{identity}").as_bytes());
     target.with_file_name(format!(".{hash:016x}.partial"))
 }
 
@@ -146,7 +146,7 @@ pub fn partial_path(target: &Path, identity: &str) -> PathBuf {
 struct Draft {
     file: File,
     len: u64,
-    hash: Box<Xxh3>,
+    hash: Box<XxHash3_128>,
 }
 
 impl Draft {
@@ -154,13 +154,13 @@ impl Draft {
         fs::create_dir_all(path.parent().unwrap_or(path))?;
         let mut options = File::options();
         options.read(true).append(true).create(true).custom_flags(libc::O_NOFOLLOW);
-        let (file, mut hash, mut len) = (options.open(path)?, Box::new(Xxh3::new()), 0);
+        let (file, mut hash, mut len) = (options.open(path)?, Box::new(XxHash3_128::new()), 0);
         if let Err(fs::TryLockError::WouldBlock) = file.try_lock() {
             return Err(io::Error::other("another recordfs is writing this; wait for it to end"));
         }
         let mut buffer = vec![0; 64 << 10];
         while let read @ 1.. = io::Read::read(&mut &file, &mut buffer)? {
-            hash.update(&buffer[..read]);
+            hash.write(&buffer[..read]);
             len += read as u64;
         }
         Ok(Self { file, len, hash })
@@ -168,7 +168,7 @@ impl Draft {
 
     fn append(mut self, piece: &[u8]) -> io::Result<Self> {
         self.file.write_all(piece)?;
-        self.hash.update(piece);
+        self.hash.write(piece);
         self.len += piece.len() as u64;
         Ok(self)
     }

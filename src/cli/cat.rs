@@ -4,18 +4,14 @@ use std::io::Write;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use futures::{StreamExt, TryStreamExt};
+use futures::TryStreamExt;
 
 use super::args::{TreeArgs, group};
-use super::mount::CLOSING;
-use crate::base::task::spawn;
-use crate::base::units::MIB;
+use super::process::CLOSING;
+use crate::base::task::{blocking, spawn};
 use crate::base::{Context, Error, Kind, Result};
 use crate::cache;
 use crate::tree::Tree;
-
-/// Mebibytes that are fetched while one is being written.
-const PIECES_AT_ONCE: usize = 8;
 
 /// Print files of the tree without mounting
 #[derive(clap::Args)]
@@ -33,18 +29,18 @@ pub struct Cat {
 }
 
 async fn print(tree: &Arc<Tree>, path: &str) -> Result<()> {
-    let file = Arc::new(tree.open_path(path).await.map_err(|error| match error.kind() {
+    let mut pieces = tree.read_path(path).await.map_err(|error| match error.kind() {
         Kind::NotFound => Error::not_found("the tree has no such file"),
         _ => error,
-    })?);
-    let offsets = (0..file.size().await?).step_by(MIB as usize);
-    let pieces = futures::stream::iter(offsets).map(|offset| {
-        let file = file.clone();
-        spawn(async move { file.read(offset, MIB).await })
-    });
-    let mut pieces = pieces.buffered(PIECES_AT_ONCE);
-    while let Some(piece) = pieces.try_next().await? {
-        std::io::stdout().write_all(&piece)?;
+    })?;
+    let mut writing = None;
+    loop {
+        let next = pieces.try_next().await;
+        if let Some(written) = writing.take() {
+            written.await?;
+        }
+        let Some(piece) = next? else { break };
+        writing = Some(spawn(blocking(move || Ok(std::io::stdout().write_all(&piece)?))));
     }
     Ok(std::io::stdout().flush()?)
 }

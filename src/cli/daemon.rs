@@ -1,5 +1,5 @@
-//! Leaving a process behind. The caller waits until the daemon is ready or has failed, and until
-//! then the two share a terminal, so that warnings and Ctrl-C reach whom they should.
+//! Leaving a process behind, and asking how it is. The caller waits until the daemon is ready or
+//! has failed, and until then they share a terminal, so that warnings and Ctrl-C reach the user.
 
 use std::fs::File;
 use std::io::{PipeWriter, Read, Write};
@@ -7,10 +7,13 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::process::ExitCode;
+use std::time::Duration;
 
 use rustix::process::{Pid, WaitOptions, waitpid};
+use serde_json::Value;
 
-use crate::base::{Context, Error, Result};
+use crate::base::{Context, Error, Kind, Result};
+use crate::fuse::table;
 
 pub enum Fork {
     /// The daemon has become ready, or has exited, and the caller should exit so.
@@ -67,4 +70,31 @@ pub fn notify_ready() {
     if let Err(error) = sent {
         log::warn!("NOTIFY_SOCKET: {}", Error::from(error));
     }
+}
+
+/// The `stats.json` of a mount, or `None` if its daemon is gone.
+pub fn read_stats(mount: &table::Mount) -> Result<Option<Value>> {
+    /// A daemon answers this at once unless it has been stopped.
+    const PATIENCE: Duration = Duration::from_secs(5);
+    let (asked, path) = (mount.clone(), mount.directory.join(".recordfs/stats.json"));
+    let (answer, answered) = std::sync::mpsc::channel();
+    std::thread::spawn(move || {
+        answer.send(
+            std::fs::read(&path)
+                .map(Some)
+                .or_else(|error| if asked.is_dead() { Ok(None) } else { Err(error) }),
+        )
+    });
+    let silent = |_| {
+        Error::new(
+            Kind::Unreachable,
+            "its daemon does not answer; continue it, or unmount with --lazy",
+        )
+    };
+    let json = answered
+        .recv_timeout(PATIENCE)
+        .map_err(silent)
+        .and_then(|read| Ok(read?))
+        .at(mount.directory.display())?;
+    json.map(|json| serde_json::from_slice(&json).map_err(Error::failed)).transpose()
 }

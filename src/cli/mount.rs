@@ -9,19 +9,16 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde_json::{Map, Value, json};
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 use super::args::{TreeArgs, group};
-use super::daemon::{self, Daemon, Fork};
+use super::daemon::{self, Daemon, Fork, read_stats};
 use super::logging;
-use super::process::{self, Termination};
-use crate::base::{Context, Error, Kind, Result};
+use super::process::{self, CLOSING, Termination};
+use crate::base::{Context, Error, Result};
 use crate::fuse::{self, Mounted, table};
 use crate::tree::Tree;
 use crate::{cache, source};
-
-/// Saving counts to an unreachable `--index` must not hold up an unmount for all of `--timeout`.
-pub const CLOSING: Duration = Duration::from_secs(20);
 
 /// Mount a dataset, and return once it can be read
 #[derive(clap::Args)]
@@ -67,39 +64,12 @@ pub enum Host<'a> {
     Run,
 }
 
-/// The `stats.json` of a mount, or `None` if its daemon is gone.
-pub fn read_stats(mount: &table::Mount) -> Result<Option<Value>> {
-    /// A daemon answers this at once unless it has been stopped.
-    const PATIENCE: Duration = Duration::from_secs(5);
-    let (asked, path) = (mount.clone(), mount.directory.join(".recordfs/stats.json"));
-    let (answer, answered) = std::sync::mpsc::channel();
-    std::thread::spawn(move || {
-        answer.send(
-            std::fs::read(&path)
-                .map(Some)
-                .or_else(|error| if asked.is_dead() { Ok(None) } else { Err(error) }),
-        )
-    });
-    let silent = |_| {
-        Error::new(
-            Kind::Unreachable,
-            "its daemon does not answer; continue it, or unmount with --lazy",
-        )
-    };
-    let json = answered
-        .recv_timeout(PATIENCE)
-        .map_err(silent)
-        .and_then(|read| Ok(read?))
-        .at(mount.directory.display())?;
-    json.map(|json| serde_json::from_slice(&json).map_err(Error::failed)).transpose()
-}
-
 /// Takes turns with other processes that are mounting at `directory`. The lock is a socket's
 /// name, which leaves no file and dies with its holder.
 async fn take_turn(directory: &Path) -> Result<UnixDatagram> {
     /// A turn is a few system calls long.
     const PATIENCE: Duration = Duration::from_secs(30);
-    let name = format!("recordfs/{:016x}", xxh3_64(directory.as_os_str().as_bytes()));
+    let name = format!("recordfs/{:016x}", XxHash3_64::oneshot(directory.as_os_str().as_bytes()));
     let (address, began) = (SocketAddr::from_abstract_name(name)?, Instant::now());
     loop {
         match UnixDatagram::bind_addr(&address) {
@@ -177,7 +147,7 @@ impl MountOptions {
         );
         let places = (index, reach.endpoint_url.as_deref().map(source::redact), &cache.cache_dir);
         let options = (&shown, settings, choice, places, &self.fuse);
-        let identity = format!("{:016x}", xxh3_64(format!("{options:?}").as_bytes()));
+        let identity = format!("{:016x}", XxHash3_64::oneshot(format!("{options:?}").as_bytes()));
         let about = [
             ("dir", json!(directory.to_string_lossy())),
             ("sources", json!(shown)),
@@ -224,6 +194,12 @@ impl MountOptions {
         }
         let signals = Termination::new()?;
         std::fs::create_dir_all(directory).at(directory.display())?;
+        if std::fs::read_dir(directory).is_ok_and(|mut entries| entries.next().is_some()) {
+            log::warn!(
+                "{}: not empty; its files are hidden until it is unmounted",
+                directory.display()
+            );
+        }
         let mounted = Mounted::new(tree.clone(), directory, &self.fuse)?;
         tree.datasets().iter().for_each(|(_, dataset)| dataset.clone().settle_in());
         Ok(Some(Live { tree, mounted, signals }))

@@ -2,6 +2,7 @@
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitCode, ExitStatus};
+use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -11,6 +12,10 @@ use crate::base::{Context, Result, task};
 /// Beyond this, more threads only contend for the cache's ledger.
 const MOST_WORKERS: usize = 16;
 
+/// Saving counts to an unreachable `--index` must not hold up an exit for all of `--timeout`.
+pub const CLOSING: Duration = Duration::from_secs(20);
+
+/// Enough that readers go first, and little enough that read-ahead runs on a busy machine.
 const BACKGROUND_NICE: i32 = 5;
 
 pub fn tune() {
@@ -28,6 +33,19 @@ pub fn tune() {
     }
 }
 
+/// By itself glibc gives back only the end of the heap, so one small thing that outlived a burst
+/// would keep all of that burst's memory for the rest of the run.
+#[cfg(target_env = "gnu")]
+async fn give_back_memory() {
+    /// Seldom enough that taking the pages again costs under a hundredth of a core.
+    const EVERY: Duration = Duration::from_secs(5);
+    loop {
+        tokio::time::sleep(EVERY).await;
+        // SAFETY: it touches only memory that is free.
+        tokio::task::spawn_blocking(|| unsafe { libc::malloc_trim(0) }).await.ok();
+    }
+}
+
 /// Runs `work`, and then leaves behind whatever it started.
 pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let mut builder = tokio::runtime::Builder::new_multi_thread();
@@ -37,6 +55,8 @@ pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     builder.on_thread_start(move || rustix::process::setpriority_process(None, nice).unwrap_or(()));
     let runtime = builder.worker_threads(task::cores().clamp(2, MOST_WORKERS)).enable_all().build();
     let runtime = runtime.at("starting threads")?;
+    #[cfg(target_env = "gnu")]
+    runtime.spawn(give_back_memory());
     let result = runtime.block_on(work);
     runtime.shutdown_background();
     result

@@ -11,7 +11,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::args::TreeArgs;
-use super::mount::CLOSING;
+use super::process::CLOSING;
 use super::process::Termination;
 use crate::base::{Context, Error, Result, task};
 use crate::dataset::servers::protocol::read_keys;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::mount::read_stats;
+use super::daemon::read_stats;
 use crate::base::stats::one_line;
 use crate::base::task::blocking;
 use crate::base::units::{plural, size, span};

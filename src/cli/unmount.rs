@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use super::mount::{CLOSING, read_stats};
+use super::daemon::read_stats;
+use super::process::CLOSING;
 use crate::base::units::some_of;
 use crate::base::{Error, Kind, Result};
 use crate::fuse::table;

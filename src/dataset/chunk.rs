@@ -4,7 +4,10 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
+use bytes::Bytes;
+
 use super::shard::Shard;
+use super::tables;
 use crate::base::task::blocking;
 use crate::base::{Error, Result, stats};
 use crate::cache::{Entry, Part, block_span};
@@ -14,6 +17,8 @@ use crate::source::LocalFile;
 pub const LARGEST_BATCH: u64 = 1 << 30;
 /// A chunk that is damaged again this often is being damaged by the cache's disk.
 const MOST_REPAIRS: usize = 3;
+/// Shuffled records miss every cache of the processor, so this many are on their way at a time.
+const RECORDS_AHEAD: usize = 16;
 
 pub fn batch_too_large() -> Error {
     Error::failed("a batch is over the limit of 1 GiB; lower batch_size")
@@ -59,7 +64,7 @@ impl Chunk {
         let file = if layout == Some(Layout::Plain) { shard.local_file()? } else { None };
         let data = (file.map(Data::Local))
             .or_else(|| Some(Data::Entry(part, object.cache.get(&object.key(part))?)));
-        let table = || object.cache.get(&object.key(Part::Table { reading, chunk: number }));
+        let table = || tables::get(shard, number);
         let Some(chunk) = data.and_then(|data| Some(Self::new(shard, number, table()?, data)))
         else {
             return Ok(None);
@@ -97,6 +102,11 @@ impl Chunk {
             }
         }
         unreachable!("repairs are limited")
+    }
+
+    /// All its records, as JSON Lines.
+    pub async fn lines(self: Arc<Self>) -> Result<Bytes> {
+        Ok(gather((0..self.records()).map(|nth| (self.clone(), nth)).collect()).await?.into())
     }
 
     pub fn is_damaged(&self) -> bool {
@@ -155,7 +165,7 @@ impl Chunk {
         }
         let this = self.clone();
         blocking(move || {
-            let (object, reading) = (&this.shard.object, this.shard.reading_id);
+            let object = &this.shard.object;
             if let Data::Local(file) = &this.data {
                 file.check()?;
             }
@@ -163,7 +173,7 @@ impl Chunk {
                 object.cache.distrust();
             }
             if !this.is_damaged.swap(true, Relaxed) {
-                object.cache.discard(&object.key(Part::Table { reading, chunk: this.number }));
+                tables::discard(&this.shard, this.number);
                 if let Data::Entry(part, entry) = &this.data
                     && entry.read_all().is_none()
                 {
@@ -190,10 +200,13 @@ impl Drop for Chunk {
 /// Copies the picks, or finds the first whose chunk is damaged.
 fn copy(picks: &mut [Pick], may_wait: bool) -> Result<Result<Vec<u8>, usize>> {
     let (mut lines, mut scratch) = (Vec::with_capacity(picks.len()), Vec::new());
-    for (at, (chunk, nth)) in picks.iter_mut().enumerate() {
+    for (chunk, nth) in picks.iter_mut() {
         while let Some(replacement) = chunk.replacement.get() {
             *chunk = replacement.clone();
         }
+        chunk.table.prefetch(u64::from(*nth) * Line::SIZE as u64, Line::SIZE);
+    }
+    for (at, (chunk, nth)) in picks.iter().enumerate() {
         let Some(line) = chunk.line(*nth, &mut scratch) else { return Ok(Err(at)) };
         lines.push(line);
     }
@@ -206,10 +219,16 @@ fn copy(picks: &mut [Pick], may_wait: bool) -> Result<Result<Vec<u8>, usize>> {
             .map_or(Ok(Err(longest)), |_| Err(batch_too_large()));
     }
     let mut out = Vec::with_capacity(size as usize);
-    let damaged = picks
-        .iter()
-        .zip(lines)
-        .position(|((chunk, nth), line)| chunk.append(*nth, line, may_wait, &mut out).is_none());
+    let mut ahead = picks.iter().zip(&lines).map(|((chunk, _), line)| {
+        if let Data::Entry(_, entry) = &chunk.data {
+            entry.prefetch(line.start.into(), line.len as usize);
+        }
+    });
+    ahead.by_ref().take(RECORDS_AHEAD).for_each(drop);
+    let damaged = picks.iter().zip(&lines).position(|((chunk, nth), line)| {
+        ahead.next();
+        chunk.append(*nth, *line, may_wait, &mut out).is_none()
+    });
     Ok(damaged.map_or(Ok(out), Err))
 }
 

@@ -13,7 +13,7 @@ mod parking;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -31,6 +31,8 @@ const FARTHEST_BEHIND: u32 = 64;
 /// Requests that were made together may arrive out of order, so the chunks that a decoder passes
 /// are held for this long after it stops.
 const GRACE: Duration = Duration::from_millis(500);
+/// A decoder with far to go lets the others run after this long.
+const TURN: Duration = Duration::from_millis(100);
 /// Counting keeps the lines of a shard that is being read, if the cache could hold 64 tracks of
 /// shards of its size.
 const SHARE_OF_CACHE: u64 = 64;
@@ -59,16 +61,6 @@ pub async fn seek_point(shard: &Shard, chunk: u32) -> Option<Bytes> {
     }
 }
 
-/// The first chunk of the row group that holds `chunk`.
-fn group_start(shard: &Shard, chunk: u32) -> u32 {
-    let known = shard.known();
-    let ends = known.groups().iter().scan(0, |end, chunks| {
-        *end += chunks;
-        Some(*end)
-    });
-    ends.take_while(|&end| end <= chunk).last().unwrap_or(0)
-}
-
 /// The last chunk after `behind` and up to `number` that has a seek point.
 fn last_seek(shard: &Shard, behind: u32, number: u32) -> Option<u32> {
     (behind + 1..=number).rev().find(|&chunk| {
@@ -86,7 +78,7 @@ fn last_seek(shard: &Shard, behind: u32, number: u32) -> Option<u32> {
 /// Where a new decoder for chunk `number` would start, if that beats one that is at `behind`.
 fn better_start(shard: &Shard, behind: Option<u32>, number: u32) -> Option<u32> {
     if shard.format.has_outline() {
-        let nearest = group_start(shard, number).max(number.saturating_sub(FARTHEST_BEHIND));
+        let nearest = shard.known().run_start(number).max(number.saturating_sub(FARTHEST_BEHIND));
         return behind.is_none_or(|behind| behind < nearest).then_some(number);
     }
     last_seek(shard, behind.unwrap_or(0), number).or(behind.is_none().then_some(0))
@@ -99,6 +91,10 @@ fn enqueue(shard: &Arc<Shard>, number: u32, want: Want, reply: oneshot::Sender<R
     // A decoder may have passed it since the caller looked.
     if let Some(chunk) = shard.open_chunk(number) {
         return drop(reply.send(Ok(Made::Kept(chunk))));
+    }
+    // Or have come to the end, which another would decode the whole shard to find.
+    if shard.known().chunks().is_some_and(|chunks| number >= chunks) {
+        return drop(reply.send(Err(Error::changed(&shard.object.url()))));
     }
     let suits = |worker: &&mut Worker| match worker.want == want {
         true => worker.next <= number,
@@ -146,11 +142,17 @@ impl Job {
         start: u32,
         passed: &mut VecDeque<Arc<Chunk>>,
     ) -> Result<()> {
+        let pace = self.shard.object.source.pace();
+        let mut turn = (pace.decode().await, Instant::now());
         let mut cursor = match cursor {
             Some(cursor) => cursor,
             None => Cursor::open(&self.shard, start).await?,
         };
         loop {
+            if turn.1.elapsed() > TURN {
+                drop(turn);
+                turn = (pace.decode().await, Instant::now());
+            }
             let deliver = |number, made| self.deliver(number, made, passed);
             let Some(moved) = cursor.advance(&self.shard, self.want, deliver).await? else {
                 return Ok(());
@@ -163,7 +165,7 @@ impl Job {
             if workers[at].waiters.is_empty() {
                 workers.swap_remove(at);
                 // Between row groups a decoder holds nothing that is worth keeping.
-                let is_spent = group_start(&self.shard, moved.next()) == moved.next();
+                let is_spent = self.shard.known().run_start(moved.next()) == moved.next();
                 let evicted = (!is_spent).then(|| parking::park(&self.shard, moved, self.want));
                 drop(workers);
                 drop(evicted);
@@ -187,10 +189,26 @@ impl Job {
     }
 }
 
-async fn request(shard: &Arc<Shard>, number: u32, want: Want) -> Result<Made> {
+/// The request is queued now, so that those made in order arrive in order.
+fn request(
+    shard: &Arc<Shard>,
+    number: u32,
+    want: Want,
+) -> impl Future<Output = Result<Made>> + use<> {
     let (reply, answer) = oneshot::channel();
     enqueue(shard, number, want, reply);
-    answer.await.unwrap_or_else(|_| Err(Error::failed("recordfs is shutting down")))
+    async { answer.await.unwrap_or_else(|_| Err(Error::failed("recordfs is shutting down"))) }
+}
+
+/// A chunk's records, without keeping them.
+pub fn lines(shard: &Arc<Shard>, number: u32) -> impl Future<Output = Result<Bytes>> + use<> {
+    let made = request(shard, number, Want::Count);
+    async {
+        match made.await? {
+            Made::Kept(chunk) => chunk.lines().await,
+            Made::Loose(loose) => Ok(loose.records()),
+        }
+    }
 }
 
 async fn keep(shard: &Arc<Shard>, made: Made) -> Result<Arc<Chunk>> {

@@ -51,6 +51,19 @@ impl Known {
             .unwrap_or(&[])
     }
 
+    /// The first of the chunks that are made one after another, up to `chunk`: the first of its
+    /// row group or of its shard, or itself if it is plain.
+    pub fn run_start(&self, chunk: u32) -> u32 {
+        if self.layout() == Some(Layout::Plain) {
+            return chunk;
+        }
+        let ends = self.groups().iter().scan(0, |end, chunks| {
+            *end += chunks;
+            Some(*end)
+        });
+        ends.take_while(|&end| end <= chunk).last().unwrap_or(0)
+    }
+
     pub fn count(&self, chunk: u32) -> Option<Count> {
         self.either(|counts| counts.get(chunk))
     }

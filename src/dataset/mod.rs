@@ -12,6 +12,7 @@ mod listing;
 mod open;
 mod part;
 mod plain;
+mod pour;
 mod publish;
 mod recent;
 mod scan;
@@ -20,17 +21,21 @@ mod shard;
 mod sharded;
 mod shelved;
 mod stream;
+mod tables;
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use futures::stream::BoxStream;
 use serde::Serialize;
 
 use crate::base::Result;
 use crate::cache::CachedObject;
 use crate::order::{Order, Shuffle};
+#[cfg(feature = "server")]
+pub use chunk::LARGEST_BATCH;
 pub use feed::{Feed, MixFeed};
 pub use open::{Options, open};
 pub use publish::Share;
@@ -75,6 +80,11 @@ pub trait Dataset: Send + Sync {
 
     /// Consecutive records, which all exist, as one file.
     async fn extent(self: Arc<Self>, records: Range<u64>) -> Result<Arc<dyn Extent>>;
+
+    /// Every record in turn, where that is quicker than an extent, whose size must come first.
+    fn pour(self: Arc<Self>) -> Option<BoxStream<'static, Result<Bytes>>> {
+        None
+    }
 
     /// The records in an order. With `ids`, each says where it is from.
     fn feed(self: Arc<Self>, order: Order, ids: bool) -> Result<Arc<dyn Feed>>;

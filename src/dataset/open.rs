@@ -1,11 +1,12 @@
 //! From SOURCEs and flags to a dataset.
 
 use std::collections::HashSet;
+use std::hash::Hasher;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures::future::try_join_all;
-use xxhash_rust::xxh3::{Xxh3, xxh3_64};
+use twox_hash::XxHash3_64;
 
 use super::listing::{Listed, read_saved};
 use super::part::Part;
@@ -134,10 +135,10 @@ fn assemble(
     drop(paths);
     let index = index.map(|shelf| Shelved::new(shelf, reading.id(), usage));
 
-    let (mut shards, mut fingerprint) = (Vec::new(), Xxh3::new());
+    let (mut shards, mut fingerprint) = (Vec::new(), XxHash3_64::new());
     let (mut urls, mut files, mut shard_counts, mut directories, mut about) =
         (Vec::new(), Vec::new(), Vec::new(), Vec::new(), serde_json::Map::new());
-    fingerprint.update(&reading.id().to_le_bytes());
+    fingerprint.write(&reading.id().to_le_bytes());
     for (number, part) in parts.into_iter().enumerate() {
         let selected = part.select(options)?;
         let prefix = if paths_collide { format!("{number}/") } else { String::new() };
@@ -150,12 +151,12 @@ fn assemble(
             index.clone().unwrap_or_else(|| Shelved::new(part.shelf, reading.id(), usage));
         for selected in &selected {
             let file = own[selected.file].clone();
-            fingerprint.update(format!("{}\0{}\0", file.path, file.object.size()).as_bytes());
+            fingerprint.write(format!("{}\0{}\0", file.path, file.object.size()).as_bytes());
             // Beside its data, an index does not know what other sources it is mounted with.
             // It goes by key, since a push gives a path a new key when its content changes.
             let key = &file.object.object.key;
             let name = if index.is_some() { &format!("{prefix}{key}") } else { key };
-            let shelved = (shelved.clone(), xxh3_64(name.as_bytes()));
+            let shelved = (shelved.clone(), XxHash3_64::oneshot(name.as_bytes()));
             shards.push(Shard::new(file, selected, reading.clone(), shelved));
         }
         if usage == Use::Ignore
@@ -176,7 +177,7 @@ fn assemble(
         files.extend(own);
     }
     files.sort_by(|a, b| a.path.cmp(&b.path));
-    let fingerprint = fingerprint.digest();
+    let fingerprint = fingerprint.finish();
     let listed = Listed { urls, files, shard_counts, directories, about, fingerprint };
     Ok(Sharded::new(listed, shards, cache.clone()))
 }

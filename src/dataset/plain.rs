@@ -7,6 +7,7 @@ use bytes::Bytes;
 
 use super::chunk::{Chunk, Data};
 use super::shard::{Block, Shard};
+use super::tables;
 use crate::base::Result;
 use crate::base::task::blocking;
 use crate::cache::{BLOCK, Part, block_span};
@@ -74,10 +75,6 @@ pub fn tabulate(shard: &Shard, bytes: &[u8], starts: Range<usize>, is_last: bool
     table.finish(is_last)
 }
 
-fn table_part(shard: &Shard, chunk: u32) -> Part {
-    Part::Table { reading: shard.reading_id, chunk }
-}
-
 fn scan_local(shard: &Shard, file: &LocalFile, number: u32) -> Result<Table> {
     let mut block = file.read(block_span(number, shard.object.size()))?;
     let mut splitter = Splitter::new(shard, number, &block);
@@ -89,14 +86,14 @@ fn scan_local(shard: &Shard, file: &LocalFile, number: u32) -> Result<Table> {
     Ok(table)
 }
 
-/// Indexes chunks of a local shard without opening them for reading. This blocks.
+/// Indexes chunks of one pack of a local shard, without opening them for reading. This blocks.
 pub fn index_local(shard: &Shard, numbers: Range<u32>) -> Result<()> {
     let Some(file) = shard.local_file()? else { return Ok(()) };
-    for number in numbers {
-        if shard.known().count(number).is_none() {
-            shard.object.save(table_part(shard, number), scan_local(shard, &file, number)?.bytes());
-        }
+    let mut packer = tables::Packer::new(shard);
+    for number in numbers.filter(|&number| shard.known().count(number).is_none()) {
+        packer.add(number, scan_local(shard, &file, number)?);
     }
+    packer.save();
     Ok(())
 }
 
@@ -107,7 +104,7 @@ pub async fn load(shard: &Arc<Shard>, number: u32, block: Option<Block>) -> Resu
             (Some(chunk), _) => Ok(chunk),
             (None, Some(file)) => {
                 let table = scan_local(&this, &file, number)?;
-                let table = this.object.put(table_part(&this, number), table.bytes());
+                let table = tables::put(&this, number, &table);
                 Ok(this.share(Chunk::new(&this, number, table, Data::Local(file))))
             }
             (None, None) => unreachable!("a local object opens as a file"),
@@ -143,7 +140,7 @@ pub async fn load(shard: &Arc<Shard>, number: u32, block: Option<Block>) -> Resu
         } else {
             entry
         };
-        let table = this.object.put(table_part(&this, number), table.bytes());
+        let table = tables::put(&this, number, &table);
         Ok(this.share(Chunk::new(&this, number, table, Data::Entry(part, entry))))
     })
     .await

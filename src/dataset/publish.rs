@@ -9,10 +9,10 @@ use futures::{StreamExt, TryStreamExt};
 use super::scan::count_strands;
 use super::shard::Shard;
 use super::shelved::{Shelved, row, sealed};
-use super::{Dataset, Sharded, decoded};
+use super::{Dataset, Sharded, decoded, tables};
 use crate::base::task::{self, BULK_REQUESTS, Budget};
 use crate::base::{Error, Result};
-use crate::cache::{BLOCK, Part};
+use crate::cache::BLOCK;
 use crate::index::published::{SEGMENT, Sheet, SheetName, segment_file};
 use crate::index::{Layout, Table};
 use crate::source::manifest::{FOLDER, Manifest, Pushed};
@@ -47,8 +47,7 @@ impl FromStr for Share {
 /// The rows of a plain chunk's table.
 async fn rows(shard: Arc<Shard>, chunk: u32, budget: Budget) -> Result<Vec<u8>> {
     count_strands(&shard, chunk..chunk + 1, &budget, || false).await?;
-    let key = shard.object.key(Part::Table { reading: shard.reading_id, chunk });
-    let table = match shard.object.cache.read(&key).and_then(Table::new) {
+    let table = match tables::get(&shard, chunk).and_then(|table| Table::new(table.read_all()?)) {
         Some(table) => table,
         None => {
             let _slot = budget.slot().await;

@@ -8,14 +8,12 @@ use parking_lot::Mutex;
 
 use super::known::Place;
 use super::shard::Shard;
+use super::tables::PACK;
 use super::{decoded, plain};
 use crate::base::task::{self, BULK_REQUESTS, Budget, blocking};
 use crate::base::{Error, Result};
 use crate::cache::BLOCK;
 use crate::index::Layout;
-
-/// Local strands take a fraction of a millisecond each, so a thread takes several at a time.
-const LOCAL_RUN: u32 = 32;
 
 #[derive(Clone, Copy)]
 pub struct Spot {
@@ -105,9 +103,9 @@ impl Numbering {
                 if !running.is_empty() && (running.len() >= width || ahead >= wanted) {
                     break;
                 }
-                let run =
-                    if is_local && wanted > u64::from(LOCAL_RUN) * BLOCK { LOCAL_RUN } else { 1 };
-                let parts = next.1..shard.strands().min(next.1 + run);
+                // Local strands take a fraction of a millisecond, so a thread takes several.
+                let run = if is_local && wanted > u64::from(PACK) * BLOCK { PACK } else { 1 };
+                let parts = next.1..shard.strands().min((next.1 + 1).next_multiple_of(run));
                 next = if parts.end == shard.strands() {
                     (next.0 + 1, 0)
                 } else {

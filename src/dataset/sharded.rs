@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::future::try_join_all;
+use futures::stream::BoxStream;
 use tokio::sync::Notify;
 
 use super::chunk::{Chunk, gather};
@@ -18,11 +19,11 @@ use super::recent::Recent;
 use super::scan::{Found, Numbering, Spot};
 use super::shard::Shard;
 use super::shelved::Shelved;
-use super::{Dataset, Extent, File, Progress, ids};
+use super::{Dataset, Extent, File, Progress, ids, tables};
 use crate::base::stats::warn_once;
 use crate::base::task::{self, blocking};
 use crate::base::{Error, Flights, Result};
-use crate::cache::{BLOCK, Cache, Part, block_span};
+use crate::cache::{BLOCK, Cache, block_span};
 use crate::index::{Layout, Line};
 use crate::order::{Order, Shuffle, Strands};
 
@@ -133,9 +134,7 @@ impl Sharded {
         if object.is_local() || shard.known().layout() != Some(Layout::Plain) {
             return Ok(None);
         }
-        let table = object
-            .cache
-            .get(&object.key(Part::Table { reading: shard.reading_id, chunk: spot.chunk }));
+        let table = tables::get(shard, spot.chunk);
         let line =
             match table.and_then(|table| Line::parse(&table.read(at..at + Line::SIZE as u64)?)) {
                 Some(line) => Some(line),
@@ -288,6 +287,10 @@ impl Dataset for Sharded {
 
     async fn extent(self: Arc<Self>, records: Range<u64>) -> Result<Arc<dyn Extent>> {
         Ok(Arc::new(ShardedExtent::new(self, records).await?))
+    }
+
+    fn pour(self: Arc<Self>) -> Option<BoxStream<'static, Result<Bytes>>> {
+        Some(super::pour::pour(self))
     }
 
     fn feed(self: Arc<Self>, order: Order, ids: bool) -> Result<Arc<dyn Feed>> {

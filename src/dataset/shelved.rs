@@ -9,7 +9,7 @@ use bytes::Bytes;
 use lru::LruCache;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 use super::shard::Shard;
 use crate::base::stats::warn_once;
@@ -54,13 +54,13 @@ struct Memory {
 
 /// What a sheet says of a shard.
 pub fn row(shard: &Shard, counts: Counts) -> Row {
-    let [address, version] =
-        [&shard.object.url(), &shard.object.object.version].map(|text| xxh3_64(text.as_bytes()));
+    let [address, version] = [&shard.object.url(), &shard.object.object.version]
+        .map(|text| XxHash3_64::oneshot(text.as_bytes()));
     Row { size: shard.object.size(), address, version, counts }
 }
 
 pub fn sealed(seek: &[u8]) -> Vec<u8> {
-    [&xxh3_64(seek).to_le_bytes(), seek].concat()
+    [&XxHash3_64::oneshot(seek).to_le_bytes(), seek].concat()
 }
 
 /// The bytes that a chunk takes in its segment.

@@ -30,15 +30,18 @@ pub fn first_start(block: &[u8], is_first: bool, own_end: usize) -> Option<usize
 
 /// Each record whose line starts in `starts`, with its offset. A line starts at `starts.start`.
 pub fn records(bytes: &[u8], starts: Range<usize>) -> impl Iterator<Item = (usize, &[u8])> {
-    let ends = memchr::memchr_iter(b'\n', &bytes[starts.start..]).map(move |at| starts.start + at);
     let mut next = starts.start;
-    let lines = ends.chain([bytes.len()]).map_while(move |end| {
-        let start = std::mem::replace(&mut next, end + 1);
-        (start < starts.end).then(|| (start, &bytes[start..end]))
-    });
-    lines
-        .filter(|(_, line)| !line.iter().all(|byte| matches!(byte, b' ' | b'\t' | b'\r')))
-        .map(|(start, line)| (start, line.strip_suffix(b"\r").unwrap_or(line)))
+    std::iter::from_fn(move || {
+        while next < starts.end {
+            let (start, rest) = (next, bytes.get(next..)?);
+            let line = &rest[..memchr::memchr(b'\n', rest).unwrap_or(rest.len())];
+            next += line.len() + 1;
+            if !line.iter().all(|byte| matches!(byte, b' ' | b'\t' | b'\r')) {
+                return Some((start, line.strip_suffix(b"\r").unwrap_or(line)));
+            }
+        }
+        None
+    })
 }
 
 /// Holds a chunk that is being written as JSON, and its last line, from `start`, to the limits.

@@ -3,7 +3,7 @@
 use clap::ValueEnum;
 use encoding_rs::Encoding;
 use serde_json::json;
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+use twox_hash::XxHash3_64;
 
 use super::names::{FormatName, partitions};
 use super::validate::is_json;
@@ -99,7 +99,7 @@ impl Reading {
         ];
         let given =
             options.into_iter().filter_map(|(key, value)| Some(format!("{key}={}", value?)));
-        xxh3_64(given.collect::<Vec<_>>().join(",").as_bytes())
+        XxHash3_64::oneshot(given.collect::<Vec<_>>().join(",").as_bytes())
     }
 
     /// As [`Self::id`], with whatever in a shard's path changes its records.
@@ -107,7 +107,9 @@ impl Reading {
         let is_parquet = self.format.or_else(|| FormatName::of(path)) == Some(FormatName::Parquet);
         match partitions(path) {
             columns if columns.is_empty() || !is_parquet => self.id(),
-            columns => xxh3_64_with_seed(json!(columns).to_string().as_bytes(), self.id()),
+            columns => {
+                XxHash3_64::oneshot_with_seed(self.id(), json!(columns).to_string().as_bytes())
+            }
         }
     }
 
@@ -197,8 +199,8 @@ mod tests {
     #[test]
     fn options_at_their_defaults_add_nothing_to_the_id() {
         let utf8 = Reading { encoding: Some(encoding_rs::UTF_8), ..Reading::default() };
-        assert_eq!(utf8.id(), xxh3_64(b""));
+        assert_eq!(utf8.id(), XxHash3_64::oneshot(b""));
         let lines = Reading { format: Some(FormatName::Jsonl), ..Reading::default() };
-        assert_eq!(lines.id(), xxh3_64(b"format=jsonl"));
+        assert_eq!(lines.id(), XxHash3_64::oneshot(b"format=jsonl"));
     }
 }

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
+use super::vigil::{After, Vigil};
 use crate::base::task::catch_panic;
 use crate::base::{Result, stats};
 use crate::tree::{Ino, Tree};
@@ -88,11 +89,12 @@ pub struct Answers {
     tree: Arc<Tree>,
     runtime: Handle,
     waiting: Arc<Mutex<Waiting>>,
+    pub vigil: Arc<Vigil>,
 }
 
 impl Answers {
     pub fn new(tree: Arc<Tree>) -> Self {
-        Self { tree, runtime: Handle::current(), waiting: Arc::default() }
+        Self { tree, runtime: Handle::current(), waiting: Arc::default(), vigil: Arc::default() }
     }
 
     pub fn runtime(&self) -> &Handle {
@@ -117,7 +119,9 @@ impl Answers {
             }
         };
         if let Poll::Ready(result) = work.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
-            return finish(&self.tree, reply, result);
+            drop(work);
+            finish(&self.tree, reply, result);
+            return self.vigil.keep(After::Step);
         }
         let (id, tree, waiting) = (request.request_id(), self.tree.clone(), self.waiting.clone());
         let (interrupt, interrupted) = oneshot::channel();

@@ -16,6 +16,7 @@ use fuser::{
 use super::Options;
 use super::answer::{Answers, OnSignal, Reply, Subject};
 use super::handles::Handles;
+use super::vigil::{After, Vigil};
 use crate::base::Result;
 use crate::base::caller::Caller;
 use crate::tree::{Attr, DirEntry, Ino, OpenFile, Tree};
@@ -98,6 +99,10 @@ impl Filesystem {
 
     pub fn handles(&self) -> Arc<Handles> {
         self.shared.handles.clone()
+    }
+
+    pub fn vigil(&self) -> Arc<Vigil> {
+        self.answers.vigil.clone()
     }
 
     /// Answers a request that changes `name` in `parent`.
@@ -198,7 +203,7 @@ impl fuser::Filesystem for Filesystem {
             (request, subject, OnSignal::Linger),
             reply,
             work,
-            move |reply, attr| shared.send_entry(reply, attr),
+            move |reply, found| shared.send_entry(reply, found.hand_over()),
         );
     }
 
@@ -319,6 +324,7 @@ impl fuser::Filesystem for Filesystem {
         let _runtime = self.answers.runtime().enter();
         drop(self.shared.handles.remove(Ino(ino.0), handle));
         reply.ok();
+        self.answers.vigil.keep(After::Release);
     }
 
     fn readdir(

@@ -6,7 +6,9 @@ mod handles;
 pub mod table;
 #[cfg(test)]
 mod tests;
+mod vigil;
 
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -81,7 +83,7 @@ impl Mounted {
         // the queue before the next open is answered.
         config.n_threads = Some(1);
         let filesystem = Filesystem::new(tree, options);
-        let handles = filesystem.handles();
+        let (handles, vigil) = (filesystem.handles(), filesystem.vigil());
         let session = Session::new(filesystem, directory, &config).map_err(|error| {
             let advice = match error.kind() {
                 std::io::ErrorKind::NotFound => "Install fuse3, which has fusermount3",
@@ -92,6 +94,7 @@ impl Mounted {
                 .at(directory.display())
         })?;
         handles.notifier.get_or_init(|| session.notifier());
+        vigil.device.set(session.as_fd().try_clone_to_owned()?).ok();
         let (end, ended) = oneshot::channel();
         let thread = std::thread::Builder::new().name("fuse".to_owned());
         thread.spawn(move || end.send(session.run())).at("starting a thread")?;

@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 
 use bytes::{Buf, BufMut, Bytes};
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 use super::Counts;
 
@@ -89,14 +89,14 @@ impl Sheet {
             row.counts.encode(&mut rows);
         }
         let packed = zstd::encode_all(&rows[..], 0)?;
-        Ok([MAGIC, &xxh3_64(&packed).to_le_bytes(), &packed[..]].concat().into())
+        Ok([MAGIC, &XxHash3_64::oneshot(&packed).to_le_bytes(), &packed[..]].concat().into())
     }
 
     /// `None` if `bytes` are damaged, or not a sheet of this version.
     pub fn decode(bytes: &[u8]) -> Option<Self> {
         use std::io::Read;
         let (checksum, packed) = bytes.strip_prefix(MAGIC)?.split_first_chunk()?;
-        if u64::from_le_bytes(*checksum) != xxh3_64(packed) {
+        if u64::from_le_bytes(*checksum) != XxHash3_64::oneshot(packed) {
             return None;
         }
         let mut rows = Vec::new();

@@ -72,7 +72,7 @@ impl Plan {
                 let parts = members
                     .iter()
                     .map(|(name, dataset, _)| format!("{name}:{}+", dataset.fingerprint()));
-                xxhash_rust::xxh3::xxh3_64(parts.collect::<String>().as_bytes())
+                twox_hash::XxHash3_64::oneshot(parts.collect::<String>().as_bytes())
             }
         };
         if let Some(expected) = settings.data.filter(|&expected| expected != fingerprint) {

@@ -8,8 +8,8 @@ use futures::{StreamExt, TryStreamExt};
 use percent_encoding::percent_decode_str;
 use reqwest::header::{self, HeaderMap};
 use reqwest::{Method, Response, StatusCode};
+use twox_hash::XxHash3_64;
 use url::Url;
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::client::bare_tag;
 use super::locate::{redact, stat_all};
@@ -78,7 +78,7 @@ impl Http {
         let modified = text(header::LAST_MODIFIED).unwrap_or_default();
         match self.base.query() {
             // The query may choose the content, and is no part of the name in the cache.
-            Some(query) => format!("{size}-{modified}-{:x}", xxh3_64(query.as_bytes())),
+            Some(query) => format!("{size}-{modified}-{:x}", XxHash3_64::oneshot(query.as_bytes())),
             None => format!("{size}-{modified}"),
         }
     }

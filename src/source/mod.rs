@@ -21,6 +21,8 @@ pub mod yandex;
 
 use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::LazyLock;
+use std::time::Instant;
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -28,6 +30,7 @@ use futures::TryStreamExt;
 use futures::stream::BoxStream;
 use serde::{Deserialize, Serialize};
 
+use crate::base::pace::Pace;
 use crate::base::{Error, Kind, Result};
 pub use local::LocalFile;
 pub use locate::{Location, Selection, is_local, local_path, open_directory, redact};
@@ -87,6 +90,12 @@ pub trait Source: Send + Sync {
         true
     }
 
+    /// How much may be asked of it at once.
+    fn pace(&self) -> &Pace {
+        static IMMEDIATE: LazyLock<Pace> = LazyLock::new(Pace::immediate);
+        &IMMEDIATE
+    }
+
     /// Whether it only stands in for a source that is out of reach.
     fn is_absent(&self) -> bool {
         false
@@ -104,12 +113,13 @@ impl dyn Source {
         if range.is_empty() {
             return Ok(Bytes::new());
         }
-        let wanted = (range.end - range.start) as usize;
+        let (wanted, asked) = ((range.end - range.start) as usize, Instant::now());
         let mut body = self.read(object, range).await?;
         let mut bytes = Vec::new();
         while let Some(piece) = body.try_next().await? {
             if piece.len() == wanted && bytes.is_empty() {
-                return Ok(piece);
+                bytes = piece.into();
+                break;
             }
             bytes.reserve_exact(wanted.saturating_sub(bytes.len()));
             bytes.extend_from_slice(&piece);
@@ -118,6 +128,7 @@ impl dyn Source {
             let (url, got) = (self.url(&object.key), bytes.len());
             return Err(Error::failed(format!("{url}: got {got} bytes in place of {wanted}")));
         }
+        self.pace().note(wanted as u64, asked.elapsed());
         Ok(bytes.into())
     }
 

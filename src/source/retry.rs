@@ -13,7 +13,8 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::pattern::Scope;
 use super::{Body, Object, Source};
-use crate::base::{Error, Kind, Result, pace, stats};
+use crate::base::pace::Pace;
+use crate::base::{Error, Kind, Result, stats};
 
 /// A connection silent for this long is taken for dead, and another is tried.
 const STALL: Duration = Duration::from_secs(30);
@@ -35,6 +36,7 @@ pub struct Retry {
     place: Arc<str>,
     timeout: Duration,
     has_answered: Arc<AtomicBool>,
+    pace: Arc<Pace>,
 }
 
 /// The tries made since the last progress.
@@ -63,7 +65,7 @@ async fn within<T>(
 impl Retry {
     /// `place` names the server when it says nothing, so it holds no secret.
     pub fn new(place: &str, timeout: Duration) -> Self {
-        Self { place: place.into(), timeout, has_answered: Arc::default() }
+        Self { place: place.into(), timeout, has_answered: Arc::default(), pace: Arc::default() }
     }
 
     /// Runs one request until it succeeds, fails for good, or has failed for `--timeout`. Errors
@@ -96,8 +98,10 @@ impl Retry {
         let mut tries = Tries::new();
         loop {
             stats::REQUESTS.add(1);
+            let asked = Instant::now();
             match within(limit(&tries), || self.place.to_string(), attempt()).await {
                 Ok(value) => {
+                    self.pace.note(0, asked.elapsed());
                     self.has_answered.store(true, Relaxed);
                     return Ok(value);
                 }
@@ -185,10 +189,7 @@ impl Resuming {
             Some(answer) => answer,
             None => {
                 stats::REQUESTS.add(1);
-                let asked = Instant::now();
-                let body = inner.read(&self.object, self.left.clone()).await?;
-                pace::note(asked.elapsed());
-                (body, false)
+                (inner.read(&self.object, self.left.clone()).await?, false)
             }
         };
         match body.next().await.transpose()? {
@@ -257,6 +258,10 @@ impl Source for Retrying {
 
     fn serves_ranges(&self, key: &str) -> bool {
         self.inner.serves_ranges(key)
+    }
+
+    fn pace(&self) -> &Pace {
+        &self.retry.pace
     }
 
     fn prefers_manifest(&self) -> bool {

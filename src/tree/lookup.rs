@@ -28,6 +28,26 @@ pub(super) const META: &[(&str, Role)] =
 const DATASET: &[(&str, Role)] =
     &[("count", Role::Count), ("records", Role::Records), ("files", Role::Folder)];
 
+/// A lookup, which is forgotten when it is dropped.
+pub struct Found {
+    pub attr: Attr,
+    tree: Option<Arc<Tree>>,
+}
+
+impl Found {
+    /// Leaves the forgetting to the kernel.
+    pub fn hand_over(mut self) -> Attr {
+        self.tree = None;
+        self.attr
+    }
+}
+
+impl Drop for Found {
+    fn drop(&mut self) {
+        self.tree.iter().for_each(|tree| tree.forget(self.attr.ino, 1));
+    }
+}
+
 impl Tree {
     /// The entries of a folder whose entries never change. `session` is among them as its role
     /// alone: its inode is not known until it is opened.
@@ -64,8 +84,16 @@ impl Tree {
         }
     }
 
-    /// Finds a child. Each success must be matched by a `forget`.
-    pub async fn lookup(&self, parent: Ino, name: &str, caller: Caller) -> Result<Attr> {
+    pub async fn lookup(
+        self: &Arc<Self>,
+        parent: Ino,
+        name: &str,
+        caller: Caller,
+    ) -> Result<Found> {
+        Ok(Found { attr: self.find_child(parent, name, caller).await?, tree: Some(self.clone()) })
+    }
+
+    async fn find_child(&self, parent: Ino, name: &str, caller: Caller) -> Result<Attr> {
         let parent = node(parent)?;
         let child = match parent.role {
             Role::Stored => {
@@ -191,15 +219,13 @@ impl Tree {
         kept.push_back((node, record));
     }
 
-    /// Looks up a whole path, for those that have no kernel to do it. The result must be forgotten.
-    pub async fn resolve(&self, path: &str) -> Result<Attr> {
-        let mut attr = self.attr(ROOT).await?;
+    /// Looks up a whole path, for those that have no kernel to do it.
+    pub async fn resolve(self: &Arc<Self>, path: &str) -> Result<Found> {
+        let mut found = Found { tree: Some(self.clone()), attr: self.attr(ROOT).await? };
         for name in path.split('/').filter(|name| !matches!(*name, "" | ".")) {
-            let child = self.lookup(attr.ino, name, Caller::default()).await;
-            self.forget(attr.ino, 1);
-            attr = child?;
+            found = self.lookup(found.attr.ino, name, Caller::default()).await?;
         }
-        Ok(attr)
+        Ok(found)
     }
 }
 

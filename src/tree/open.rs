@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use bytes::Bytes;
+use futures::StreamExt;
+use futures::stream::BoxStream;
 use tokio::sync::OnceCell;
 
 use super::node::{Node, Role};
@@ -12,7 +14,8 @@ use super::store::{Access, Handle};
 use super::transient::Transient;
 use super::{Ino, Tree, absent, node};
 use crate::base::caller::Caller;
-use crate::base::task::blocking;
+use crate::base::task::{blocking, spawn};
+use crate::base::units::MIB;
 use crate::base::{Error, Result, stats};
 use crate::cache::store::Writer;
 use crate::cache::{Reader, Whole};
@@ -20,6 +23,8 @@ use crate::dataset::Extent;
 use crate::session::{Lease, Session};
 
 const OFFSET: u64 = size_of::<u64>() as u64;
+/// Mebibytes of a file that are fetched while its reader deals with one.
+const PIECES_AT_ONCE: usize = 8;
 
 /// What a generated file was given when it was opened.
 pub struct Content {
@@ -130,14 +135,30 @@ impl Tree {
 
     /// Opens a file by its path, for those that have no kernel to find it.
     pub async fn open_path(self: &Arc<Self>, path: &str) -> Result<OpenFile> {
-        struct Forget<'a>(&'a Tree, Ino);
-        impl Drop for Forget<'_> {
-            fn drop(&mut self) {
-                self.0.forget(self.1, 1);
+        let found = self.resolve(path).await?;
+        self.open(found.attr.ino).await
+    }
+
+    /// A file's content from its start to its end, for those that have no kernel to find it.
+    pub async fn read_path(
+        self: &Arc<Self>,
+        path: &str,
+    ) -> Result<BoxStream<'static, Result<Bytes>>> {
+        if let Some(folder) = path.strip_suffix("/all.jsonl") {
+            let folder = node(self.resolve(folder).await?.attr.ino)?;
+            if folder.role == Role::Records
+                && let Some(records) = self.dataset(folder.owner)?.clone().pour()
+            {
+                return Ok(records);
             }
         }
-        let found = Forget(self, self.resolve(path).await?.ino);
-        self.open(found.1).await
+        let file = Arc::new(self.open_path(path).await?);
+        let offsets = (0..file.size().await?).step_by(MIB as usize);
+        let pieces = futures::stream::iter(offsets).map(move |offset| {
+            let file = file.clone();
+            spawn(async move { file.read(offset, MIB).await })
+        });
+        Ok(pieces.buffered(PIECES_AT_ONCE).boxed())
     }
 
     /// Whether opening `ino` takes something that another reader could have had.

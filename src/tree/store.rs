@@ -12,7 +12,7 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use tokio_util::task::TaskTracker;
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 use super::node::{NUMBERS, Node, OWNERS, Role};
 use super::{Attr, DirEntry, absent};
@@ -54,7 +54,7 @@ pub struct StoreTree {
 
 /// The inode that `stat` shows, which is the same for as long as the path is.
 fn shown(path: &Path) -> Node {
-    let hash = xxh3_64(path.as_os_str().as_encoded_bytes());
+    let hash = XxHash3_64::oneshot(path.as_os_str().as_encoded_bytes());
     Role::StoredShown.nth((hash / NUMBERS) as usize % OWNERS, hash % NUMBERS)
 }
 
@@ -167,7 +167,7 @@ impl StoreTree {
             Some((_, entries)) => entries,
             None => {
                 let entry = |(name, is_directory): (String, bool)| {
-                    let next = (xxh3_64(name.as_bytes()) >> 2) + 1;
+                    let next = (XxHash3_64::oneshot(name.as_bytes()) >> 2) + 1;
                     DirEntry { ino: shown(&path.join(&name)).ino(), name, is_directory, next }
                 };
                 let mut entries: Vec<DirEntry> =

@@ -111,3 +111,30 @@ fn with_half_a_cache_the_second_epoch_fetches_at_most_two_thirds() {
         assert!(epoch == 0 || sent < size / 3 * 2, "epoch {epoch} fetched {sent} of {size}");
     }
 }
+
+#[test]
+fn packed_tables_are_as_documented_and_survive_damage() {
+    const RECORDS: u64 = 17_500;
+    let sandbox = Sandbox::new();
+    assert_eq!(write_shards(&sandbox.path("data"), 1, RECORDS, 2000).div_ceil(MIB), 34);
+    let entries = |kind: &str| {
+        let mut files = files_below(&sandbox.path("cache"));
+        files.retain(|path| path.to_string_lossy().contains(kind));
+        files
+    };
+    // In the pack's head, in a table on its first page, and in one on its last.
+    for damaged in [None, Some(30), Some(5000), Some(190_000)] {
+        std::fs::remove_dir_all(sandbox.path("cache")).ok();
+        sandbox.run(&["index", "data"]);
+        let [pack] = &entries(".tables.")[..] else { panic!("32 chunks make one pack") };
+        let mut bytes = std::fs::read(pack).unwrap();
+        let word = |at: usize| u32::from_le_bytes(bytes[at..at + 4].try_into().unwrap());
+        // The last table ends where the content does, and the first row is the first record's.
+        assert_eq!(word(16), 128 + word(24 + 124));
+        assert_eq!((word(24 + 128), word(24 + 132)), (0, record(0, 2000).len() as u32 - 1));
+        damaged.into_iter().for_each(|at: usize| bytes[at] ^= 0x40);
+        write(pack, bytes);
+        assert_each_once(checked_ids(&sandbox.mount(&["data"]).drain("session"), 2000), RECORDS);
+        assert_eq!(entries(".table.").len() > 2, damaged.is_some(), "what was made again");
+    }
+}

@@ -1,6 +1,6 @@
 //! The order is a promise: saved states depend on it. These results must never change.
 
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 use crate::support::*;
 
@@ -35,7 +35,11 @@ fn every_shuffle_lanes_and_a_mix_keep_their_order() {
     ]
     .map(|name| {
         let ids: Vec<u64> = mount.batches(name).take(8).flat_map(|batch| ids(&batch)).collect();
-        format!("{name} {:?} {:016x}\n", &ids[..6], xxh3_64(format!("{ids:?}").as_bytes()))
+        format!(
+            "{name} {:?} {:016x}\n",
+            &ids[..6],
+            XxHash3_64::oneshot(format!("{ids:?}").as_bytes())
+        )
     });
     let states =
         ["web/session/state", "sessions/mix=web:70+code:30/state"].map(|path| mount.read(path));

@@ -156,3 +156,15 @@ fn a_stopped_daemon_can_be_unmounted_lazily() {
     assert!(!mount.is_mounted());
     eventually("the daemon exits", || !is_running(pid));
 }
+
+#[test]
+fn mounting_over_files_says_that_they_are_hidden() {
+    let sandbox = sandbox();
+    write(sandbox.path("m/notes.txt"), "mine");
+    let mount = sandbox.guard("m");
+    let warning = text(&sandbox.output(&["mount", "data", "m"]).stderr);
+    assert_contains(&warning, &["not empty", "hidden"]);
+    assert_eq!(mount.read("count"), "8000\n");
+    drop(mount);
+    assert_eq!(std::fs::read(sandbox.path("m/notes.txt")).unwrap(), b"mine");
+}

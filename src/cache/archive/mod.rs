@@ -16,6 +16,7 @@ use lru::LruCache;
 use parking_lot::Mutex;
 
 use super::{BLOCK, Cache, CachedObject};
+use crate::base::pace::Pace;
 use crate::base::task::blocking;
 use crate::base::units::some_of;
 use crate::base::{Context, Error, Result};
@@ -73,7 +74,10 @@ pub fn refuse_late_query(outer: &str, inside: Option<&str>) -> Result<()> {
 /// is not taken for that of the directory that the archive lies in.
 pub fn folder(location: &Location, inside: Option<&str>) -> Option<String> {
     let name = location.file().filter(|name| is_archive(name))?;
-    Some(format!("{name}/{:016x}/", xxhash_rust::xxh3::xxh3_64(inside.unwrap_or("").as_bytes())))
+    Some(format!(
+        "{name}/{:016x}/",
+        twox_hash::XxHash3_64::oneshot(inside.unwrap_or("").as_bytes())
+    ))
 }
 
 /// Replaces a listed source with what is inside it, if it is an archive.
@@ -94,7 +98,7 @@ pub async fn look_inside(
     let members = blocking(move || members::list(&this)).await.map_err(|e| blame(&url, e))?;
     let (root, members) = choose(members, inside.unwrap_or("")).at(&url)?;
     let streams = Mutex::new(LruCache::unbounded());
-    let archive = Arc::new(Archive { outer, root, members, streams });
+    let archive = Arc::new(Archive { outer, root, members, streams, pace: Pace::default() });
     let objects = archive.list().await?.into_iter();
     listing.files = objects.map(|object| (object.key.clone(), object)).collect();
     Ok((Location::directory(archive), listing))
@@ -164,6 +168,8 @@ struct Archive {
     members: BTreeMap<String, Member>,
     /// By where they begin in the archive.
     streams: Mutex<LruCache<u64, Arc<Packed>>>,
+    /// Not the outer source's, since a read of a member may wait for a turn at that.
+    pace: Pace,
 }
 
 impl Archive {
@@ -225,5 +231,9 @@ impl Source for Archive {
             false => error.at(&url),
         };
         Ok(pieces.map_err(blame).boxed())
+    }
+
+    fn pace(&self) -> &Pace {
+        &self.pace
     }
 }

@@ -9,7 +9,6 @@ use futures::{StreamExt, TryStreamExt};
 use super::{Whole, file_name};
 use crate::base::task::{self, blocking};
 use crate::base::{Error, Result};
-use crate::cache::object::About;
 use crate::cache::{BLOCK, CachedObject, Part, Unit};
 
 /// Blocks in one request. With [`REQUESTS_AT_ONCE`] that fills a fast link at 100 ms.
@@ -26,8 +25,7 @@ impl Whole {
             if let Some(whole) = Self::find(cache, this.id) {
                 return Ok(Ok(whole));
             }
-            let about = About { url: this.url(), version: this.object.version.clone(), size };
-            let begun = Unit::claim(cache, this.id, "", &about).and_then(|(unit, turn)| {
+            let begun = Unit::claim(cache, this.id, "", &this.about()).and_then(|(unit, turn)| {
                 match Self::find(cache, this.id) {
                     Some(whole) => Ok(Ok(whole)),
                     None => Ok(Err((Self::resume(unit, size)?, turn))),

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use xxhash_rust::xxh3::xxh3_128;
+use twox_hash::XxHash3_128;
 
 use super::{Store, Tag};
 use crate::base::task::blocking;
@@ -44,7 +44,7 @@ impl Store for Directory {
         let path = self.root.join(key);
         let bytes = if_there(tokio::fs::read(&path).await.at(path.display()))?;
         Ok(bytes.map(|bytes| {
-            let e_tag = Some(xxh3_128(&bytes).to_string());
+            let e_tag = Some(XxHash3_128::oneshot(&bytes).to_string());
             (bytes.into(), Tag { e_tag, version: None })
         }))
     }

@@ -5,15 +5,16 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use bytes::Bytes;
 
-use super::{group_start, last_seek, seek_point};
+use super::{last_seek, seek_point};
 use crate::base::task::{self, blocking};
 use crate::base::{Result, stats};
 use crate::cache::Part;
 use crate::dataset::chunk::{Chunk, Data};
 use crate::dataset::plain::tabulate;
 use crate::dataset::shard::Shard;
+use crate::dataset::tables;
 use crate::format::{Decoded, Decoder};
-use crate::index::{Count, Table};
+use crate::index::{Count, Line, Table};
 
 /// A decoder that has given this many chunks will very likely be asked for another.
 const STREAK: u32 = 4;
@@ -24,7 +25,7 @@ static BUSY: AtomicUsize = AtomicUsize::new(0);
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Want {
     Lines,
-    /// Only the count, so nothing but seek points is written.
+    /// Only the count, or lines that are read once, so nothing but seek points is written.
     Count,
 }
 
@@ -57,12 +58,22 @@ impl Loose {
         Ok(Self { number, lines, table })
     }
 
+    /// Its records, each with one line end.
+    pub fn records(self) -> Bytes {
+        let is_exact = self.table.count().served == Some(self.lines.len() as u32);
+        if is_exact && self.lines.ends_with(b"\n") {
+            return self.lines;
+        }
+        let record = |line: Line| [&self.lines[line.start as usize..line.end() as usize], b"\n"];
+        self.table.lines().flat_map(record).collect::<Vec<_>>().concat().into()
+    }
+
     /// This blocks.
     pub fn keep(self, shard: &Arc<Shard>) -> Arc<Chunk> {
         let (reading, chunk) = (shard.reading_id, self.number);
         let part = Part::Lines { reading, chunk };
         let data = Data::Entry(part, shard.object.put(part, &self.lines));
-        let table = shard.object.put(Part::Table { reading, chunk }, self.table.bytes());
+        let table = tables::put(shard, chunk, &self.table);
         shard.share(Chunk::new(shard, chunk, table, data))
     }
 }
@@ -131,7 +142,10 @@ impl Cursor {
         let (shard, number) = (shard.clone(), self.next);
         (self.next, self.given) = (number + 1, self.given + 1);
         let has_spare_core = 2 * (others + 1) <= task::cores();
-        if !has_spare_core || self.given <= STREAK || group_start(&shard, self.next) == self.next {
+        if !has_spare_core
+            || self.given <= STREAK
+            || shard.known().run_start(self.next) == self.next
+        {
             let (this, made) = blocking(move || {
                 let decoded = self.decode()?;
                 Ok(((!decoded.is_last).then_some(self), make(&shard, number, decoded, want)?))

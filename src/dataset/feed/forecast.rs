@@ -60,9 +60,9 @@ impl Outlook {
         let known = shard.known();
         let (at, of) = match part {
             Part::Block(block) => (block, shard.object.size().div_ceil(BLOCK) as u32),
-            Part::Table { chunk, .. } | Part::Lines { chunk, .. } => {
-                (chunk, known.chunks().unwrap_or(known.own.len()))
-            }
+            Part::Table { chunk, .. }
+            | Part::Tables { first: chunk, .. }
+            | Part::Lines { chunk, .. } => (chunk, known.chunks().unwrap_or(known.own.len())),
             _ => return None,
         };
         let strand = |part| Strand { shard: number as u32, part };

@@ -1,10 +1,11 @@
 //! One lane of one epoch, as windows. A window is *planned* when the counts of its chunks are
 //! known, which may mean reading them, and *loaded* when it holds them open.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
+use futures::future::{join_all, try_join_all};
 use futures::stream::FuturesUnordered;
 use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
@@ -37,13 +38,16 @@ pub struct Window {
 }
 
 impl Window {
-    /// The slice that holds the record at a place of the lane, and where the record is.
-    pub fn find(&self, place: u64) -> (usize, Spot) {
-        let record = self.order.at(place - self.places.start);
-        let at = self.ends.partition_point(|&end| end <= record);
-        let before = at.checked_sub(1).map_or(0, |before| self.ends[before]);
-        let Slice { shard, chunk, first, .. } = self.slices[at];
-        (at, Spot { shard, chunk, nth: first + (record - before) as u32 })
+    /// For each of some places of the lane, the slice that holds its record, and where that is.
+    pub fn find(&self, places: impl Iterator<Item = u64>) -> impl Iterator<Item = (usize, Spot)> {
+        let mut records: Vec<u64> = places.map(|place| place - self.places.start).collect();
+        self.order.at_each(&mut records);
+        records.into_iter().map(|record| {
+            let at = self.ends.partition_point(|&end| end <= record);
+            let before = at.checked_sub(1).map_or(0, |before| self.ends[before]);
+            let Slice { shard, chunk, first, .. } = self.slices[at];
+            (at, Spot { shard, chunk, nth: first + (record - before) as u32 })
+        })
     }
 
     pub fn chunk(&self, slice: usize) -> Option<&Arc<Chunk>> {
@@ -78,20 +82,41 @@ impl Window {
             }
             Ok(missing)
         });
-        let budget = Budget::new();
-        let loads = futures::stream::iter(missing.await?).map(|at| {
+        let (runs, budget) = (self.runs(missing.await?), Budget::new());
+        let loads = futures::stream::iter(runs).map(async |run| {
+            let alone = <[usize; 1]>::try_from(&run[..]);
             let (this, budget) = (self.clone(), budget.clone());
-            let fetch = async move {
-                let Slice { shard, chunk, .. } = this.slices[at];
-                if this.chunk(at).is_none() {
-                    let _slot = budget.slot().await;
-                    this.hold(at, this.dataset.shards()[shard].chunk(chunk, None).await?);
-                }
-                Ok(())
-            };
-            self.loads.join(at, async { task::spawn(fetch).await })
+            let fetch = async { task::spawn(this.load_run(run, budget)).await };
+            match alone {
+                Ok([at]) => self.loads.join(at, fetch).await,
+                Err(_) => fetch.await,
+            }
         });
         loads.buffer_unordered(BULK_REQUESTS).try_collect().await
+    }
+
+    /// Puts together the slices that one decoder gives. Asked for those all at once, it runs
+    /// through them while its state is in the processor's cache, and no second one is opened.
+    fn runs(&self, slices: Vec<usize>) -> Vec<Vec<usize>> {
+        let (mut runs, mut places) = (Vec::<Vec<usize>>::new(), HashMap::new());
+        for at in slices {
+            let Slice { shard, chunk, .. } = self.slices[at];
+            let start = self.dataset.shards()[shard].known().run_start(chunk);
+            let place = *places.entry((shard, start)).or_insert(runs.len());
+            runs.resize_with(runs.len().max(place + 1), Vec::new);
+            runs[place].push(at);
+        }
+        runs
+    }
+
+    async fn load_run(self: Arc<Self>, mut run: Vec<usize>, budget: Budget) -> Result<()> {
+        run.retain(|&at| self.chunk(at).is_none());
+        let _slot = budget.slot().await;
+        let loads = run.into_iter().map(async |at| {
+            let Slice { shard, chunk, .. } = self.slices[at];
+            self.dataset.shards()[shard].chunk(chunk, None).await.map(|chunk| self.hold(at, chunk))
+        });
+        try_join_all(loads).await.map(drop)
     }
 }
 
@@ -122,19 +147,26 @@ fn counted(shard: &Shard, epoch: &Epoch, visit: &Visit) -> Option<Counted> {
     }
 }
 
-/// Learns the count of a visit, and gives its chunk if that had to be read for it.
+/// Learns the count of a visit, and gives the chunks that were read for it. A decoder goes straight
+/// on to the strand's chunk `last`, if there is one, rather than be set aside after each.
 async fn count(
     shard: Arc<Shard>,
     epoch: Arc<Epoch>,
-    visit: Visit,
+    (visit, last): (Visit, u32),
     budget: Budget,
-) -> Result<Option<Arc<Chunk>>> {
+) -> Result<Vec<Arc<Chunk>>> {
     let _slot = budget.slot().await;
     let block = shard.prepare(visit.strand.part).await?;
-    match (counted(&shard, &epoch, &visit), shard.visited(&epoch, &visit)) {
-        (None, Some(chunk)) => Ok(Some(shard.chunk(chunk, block).await?)),
-        _ => Ok(None),
-    }
+    let (None, Some(chunk)) = (counted(&shard, &epoch, &visit), shard.visited(&epoch, &visit))
+    else {
+        return Ok(Vec::new());
+    };
+    // Many shards end with their first chunk.
+    let later = (visit.nth + 1..=last).filter(|_| visit.nth > 0);
+    let later = join_all(later.map(|chunk| shard.chunk(chunk, None)));
+    let (first, later) = futures::join!(shard.chunk(chunk, block), later);
+    // A later one fails if the shard ends before it. Any other failure is met again in its turn.
+    Ok(later.into_iter().flatten().chain([first?]).collect())
 }
 
 impl Lane {
@@ -225,14 +257,21 @@ impl Lane {
         };
         let (mut visits, mut counting, budget) =
             (Vec::new(), FuturesUnordered::new(), Budget::new());
-        let mut read = Vec::new();
+        // The window has these turns at least: a strand that ends sooner takes none from another.
+        let (mut hopeful, mut lasts, mut read) = (walk.clone(), HashMap::new(), Vec::new());
+        while let Next::Chunk(visit) =
+            hopeful.next(|strand, nth| has(strand, nth).or(Some(true)), records)
+        {
+            lasts.insert(visit.strand.shard, visit.nth);
+        }
         loop {
             match walk.next(has, records) {
                 Next::Chunk(visit) => {
                     let shard = self.shard(visit.strand);
                     if counted(shard, &self.epoch, &visit).is_none() {
-                        let count =
-                            count(shard.clone(), self.epoch.clone(), visit.clone(), budget.clone());
+                        let run =
+                            (visit.clone(), lasts.get(&visit.strand.shard).copied().unwrap_or(0));
+                        let count = count(shard.clone(), self.epoch.clone(), run, budget.clone());
                         counting.push(task::spawn(count));
                     }
                     visits.push(visit);

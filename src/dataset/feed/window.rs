@@ -118,15 +118,18 @@ impl WindowFeed {
     /// The lane and place of each position, and the places that each lane is asked for.
     fn places(&self, positions: &[u64]) -> (Vec<(LaneId, u64)>, Spans) {
         let (lanes, records) = (self.lane_map(), self.records.get().copied().unwrap_or(u64::MAX));
-        let mut spans = BTreeMap::new();
         let places = positions.iter().map(|&position| {
             let (epoch, place) = self.order.place(records, position);
-            let (id, place) = ((epoch, lanes.of(position)), place / lanes.count());
-            let span = spans.entry(id).or_insert(place..place + 1);
-            *span = span.start.min(place)..span.end.max(place + 1);
-            (id, place)
+            ((epoch, lanes.of(position)), place / lanes.count())
         });
-        (places.collect(), spans)
+        let (places, mut spans) = (places.collect::<Vec<_>>(), Spans::new());
+        for run in places.chunk_by(|a, b| a.0 == b.0) {
+            let span = spans.entry(run[0].0).or_insert(run[0].1..run[0].1);
+            for (_, place) in run {
+                *span = span.start.min(*place)..span.end.max(place + 1);
+            }
+        }
+        (places, spans)
     }
 
     /// Loads the window at `place` and the one after it, which may be the next epoch's first.
@@ -198,19 +201,20 @@ impl Feed for WindowFeed {
         let missing = || Error::failed("a counted record is missing");
         let mut found = Vec::with_capacity(places.len());
         let mut unloaded: BTreeMap<(LaneId, u64), (&Arc<Window>, Vec<usize>)> = BTreeMap::new();
-        for (id, place) in places {
+        while let rest @ &[(id, place), ..] = &places[found.len()..] {
             let windows = &covers[covers.partition_point(|(other, _)| *other < id)].1;
             let window = windows.get(windows.partition_point(|window| window.places.end <= place));
+            let window = window.filter(|window| window.places.contains(&place));
             let window = window.ok_or_else(missing)?;
-            let (slice, spot) = window.find(place);
-            if window.chunk(slice).is_none() {
-                unloaded
-                    .entry((id, window.places.start))
-                    .or_insert((window, Vec::new()))
-                    .1
-                    .push(slice);
+            let run =
+                rest.iter().take_while(|(of, place)| *of == id && window.places.contains(place));
+            for (slice, spot) in window.find(run.map(|(_, place)| *place)) {
+                if window.chunk(slice).is_none() {
+                    let key = (id, window.places.start);
+                    unloaded.entry(key).or_insert((window, Vec::new())).1.push(slice);
+                }
+                found.push((window, slice, spot));
             }
-            found.push((window, slice, spot));
         }
         let loads = unloaded.into_values().map(|(window, mut slices)| {
             slices.sort_unstable();

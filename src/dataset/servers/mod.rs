@@ -16,7 +16,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures::future::try_join_all;
 
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 use super::{Dataset, Extent, Feed, Options, Progress};
 use crate::base::{Error, Result};
@@ -119,7 +119,7 @@ impl Dataset for Servers {
     /// Its count is all that every kind of server says of its records.
     fn fingerprint(&self) -> u64 {
         let counts = self.members.iter().flat_map(|member| member.remote.records.to_le_bytes());
-        xxh3_64(&counts.collect::<Vec<u8>>())
+        XxHash3_64::oneshot(&counts.collect::<Vec<u8>>())
     }
 
     fn default_shuffle(&self) -> Shuffle {

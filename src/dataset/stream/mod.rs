@@ -9,7 +9,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use tokio_util::task::AbortOnDropHandle;
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 use super::{Dataset, Extent, Feed, Options, Progress};
 use crate::base::task::blocking;
@@ -52,7 +52,7 @@ pub async fn open(
     let url = sources.iter().map(|text| redact(text)).collect::<Vec<_>>().join(" ");
     // A stream's query chooses its records, so here it is part of the name.
     let identity = format!("{:x} {}", reading.id(), sources.join("\n"));
-    let fingerprint = xxh3_64(identity.as_bytes());
+    let fingerprint = XxHash3_64::oneshot(identity.as_bytes());
     // The name of a pipe says nothing of what comes through it this time.
     let is_pipe = sources.iter().any(|text| text.starts_with("stream+file:"));
     if flags.offline || !(flags.refresh || is_pipe) {

@@ -7,6 +7,7 @@ mod session;
 mod texts;
 mod twister;
 
+use std::hash::Hasher;
 use std::io::Write;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -17,7 +18,7 @@ use axum::response::Response;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
-use xxhash_rust::xxh3::Xxh3;
+use twox_hash::XxHash3_64;
 
 use super::events::Events;
 use super::reply::{self, Refusal, object};
@@ -63,9 +64,9 @@ pub struct Api {
 
 /// Differs whenever the records could. Only files have versions to make it from.
 fn version(dataset: &Arc<dyn Dataset>) -> Option<HeaderValue> {
-    let mut hash = Xxh3::with_seed(dataset.fingerprint());
-    dataset.files().iter().for_each(|file| hash.update(file.object.id.to_string().as_bytes()));
-    (!dataset.files().is_empty()).then(|| hash.digest().into())
+    let mut hash = XxHash3_64::with_seed(dataset.fingerprint());
+    dataset.files().iter().for_each(|file| hash.write(file.object.id.to_string().as_bytes()));
+    (!dataset.files().is_empty()).then(|| hash.finish().into())
 }
 
 fn total(shards: &Shards) -> u64 {

@@ -36,15 +36,6 @@ pub struct Paths {
     etag: String,
 }
 
-/// A lookup, forgotten when it is dropped.
-struct Found<'a>(&'a Tree, Attr);
-
-impl Drop for Found<'_> {
-    fn drop(&mut self) {
-        self.0.forget(self.1.ino, 1);
-    }
-}
-
 fn set(response: &mut Response, name: header::HeaderName, value: impl ToString) {
     let value = HeaderValue::try_from(value.to_string()).ok();
     response.headers_mut().extend(value.map(|value| (name, value)));
@@ -96,13 +87,13 @@ impl Paths {
         }
         let found = match self.tree.resolve(&path).await.map_err(Refusal::from) {
             Err(refusal) if refusal.status == StatusCode::NOT_FOUND => return Err(absent()),
-            attr => Found(&self.tree, attr?),
+            found => found?,
         };
-        if found.1.is_directory {
-            return Ok(self.list(found.1.ino, name).await?);
+        if found.attr.is_directory {
+            return Ok(self.list(found.attr.ino, name).await?);
         }
-        let is_queue = self.tree.is_queue(found.1.ino);
-        let mut response = self.send(request, found.1).await?;
+        let is_queue = self.tree.is_queue(found.attr.ino);
+        let mut response = self.send(request, found.attr).await?;
         if let Some(name) = name.filter(|_| is_queue && request.method == Method::GET) {
             self.names.set_cursor(&name, true);
         }
@@ -114,8 +105,8 @@ impl Paths {
     /// What `rmdir` does in a mount.
     async fn remove(&self, parts: &[&str], name: &Name) -> Result<Response> {
         let (above, text) = parts.split_at(parts.len() - 1);
-        let sessions = Found(&self.tree, self.tree.resolve(&above.join("/")).await?);
-        self.tree.remove(sessions.1.ino, text[0].into(), true).await?;
+        let sessions = self.tree.resolve(&above.join("/")).await?;
+        self.tree.remove(sessions.attr.ino, text[0].into(), true).await?;
         self.names.set_cursor(name, false);
         let mut response = Response::default();
         *response.status_mut() = StatusCode::NO_CONTENT;

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use axum::http::StatusCode;
 use lru::LruCache;
 use parking_lot::Mutex;
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 use crate::server::reply::Refusal;
 use crate::server::table::{Limits, Table};
@@ -36,7 +36,7 @@ pub struct Name {
 
 impl Name {
     fn hash(&self) -> u64 {
-        xxh3_64(self.path.as_bytes())
+        XxHash3_64::oneshot(self.path.as_bytes())
     }
 }
 

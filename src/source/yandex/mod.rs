@@ -15,7 +15,7 @@ use futures::{StreamExt, TryStreamExt};
 use reqwest::header::{ETAG, RANGE};
 use reqwest::{Method, Response, StatusCode};
 use tokio::sync::{Mutex, OnceCell};
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 use super::client::{bare_tag, broken, kind_of};
 use super::manifest::{PUSHED, Pushed, PushedFile, Status, check_below};
@@ -131,7 +131,7 @@ impl Files {
             version: None,
         });
         let manifest = Pushed::new(about, files.collect()).encode()?;
-        let (size, version) = (manifest.len() as u64, xxh3_64(&manifest).to_string());
+        let (size, version) = (manifest.len() as u64, XxHash3_64::oneshot(&manifest).to_string());
         objects.insert(PUSHED.to_owned(), Object { key: PUSHED.to_owned(), size, version });
         Ok(Listed { manifest, objects })
     }

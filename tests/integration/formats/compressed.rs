@@ -138,3 +138,17 @@ fn readers_of_a_stalled_shard_all_fail_and_it_is_read_once_the_server_is_back() 
     origin.stall(false);
     assert_eq!(mount.read("records/1999.json"), record(1999, 4000));
 }
+
+#[test]
+fn cat_prints_nothing_of_a_shard_that_fails_its_checksum() {
+    let sandbox = Sandbox::new();
+    let (first, mut second) = (records(0..1000, 3000), gzip(records(1000..2000, 3000)));
+    let checksum = second.len() - 8;
+    second[checksum] ^= 1;
+    write(sandbox.path("d/0.jsonl.gz"), gzip(&first));
+    write(sandbox.path("d/1.jsonl.gz"), second);
+    let output = sandbox.output(&["cat", "d", ALL]);
+    assert_eq!(output.status.code(), Some(1));
+    assert_contains(&text(&output.stderr), &["1.jsonl.gz", "damaged"]);
+    assert!(first.starts_with(&text(&output.stdout)));
+}

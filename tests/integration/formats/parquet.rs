@@ -63,3 +63,11 @@ fn the_order_of_parquet_never_changes() {
         [912, 928, 1093, 951, 1421, 1272, 1547, 1560, 284, 319, 365, 244]
     );
 }
+
+#[test]
+fn cat_converts_a_local_table_without_filling_the_cache() {
+    let sandbox = Sandbox::new();
+    write(sandbox.path("d/d.parquet"), table(2000, 600));
+    assert!(cat(&sandbox, "d", &[]).0 == (0..2000).map(noisy_record).collect::<String>());
+    assert!(disk_use(&sandbox.path("cache")) < MIB);
+}

@@ -4,7 +4,7 @@ use std::io::Read;
 use std::os::unix::fs::symlink;
 
 use serde_json::Value;
-use xxhash_rust::xxh3::xxh3_64;
+use twox_hash::XxHash3_64;
 
 use super::running::*;
 use crate::support::*;
@@ -64,7 +64,7 @@ fn awkward() -> Sandbox {
 }
 
 fn summary(sequence: &[u64]) -> ([u64; 5], u64) {
-    (*sequence.first_chunk().unwrap(), xxh3_64(format!("{sequence:?}").as_bytes()))
+    (*sequence.first_chunk().unwrap(), XxHash3_64::oneshot(format!("{sequence:?}").as_bytes()))
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::json;
-use xxhash_rust::xxh3::xxh3_128;
+use twox_hash::XxHash3_128;
 
 use super::*;
 
@@ -27,7 +27,7 @@ fn refusal(status: u16, code: &str) -> Reply {
 
 fn identify(file: &Path) -> (usize, String) {
     let content = std::fs::read(file).unwrap();
-    (content.len(), format!("{:064x}", xxh3_128(&content)))
+    (content.len(), format!("{:064x}", XxHash3_128::oneshot(&content)))
 }
 
 fn tree(root: &Path, folder: &str, request: &Request) -> Reply {

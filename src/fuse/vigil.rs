@@ -1,0 +1,53 @@
+//! Staying awake for a reader's next request. Reading one file is a run of requests a few
+//! microseconds apart, and putting a core to sleep and waking it costs more than answering one.
+
+use std::os::fd::OwnedFd;
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+/// Enough for a reader to be woken, and to parse a small batch.
+const LONGEST: Duration = Duration::from_micros(80);
+/// After a wait in vain there is none for this many times as long. So a reader who takes its time,
+/// or a machine with no core to spare, loses little.
+const REST: u32 = 16;
+
+/// What was just answered. A reader may be quick after the one and slow after the other.
+#[derive(Clone, Copy)]
+pub enum After {
+    /// The reader is on its way through a file.
+    Step,
+    /// It now works on what it has read.
+    Release,
+}
+
+#[derive(Default)]
+pub struct Vigil {
+    /// Filled once there is a session.
+    pub device: OnceLock<OwnedFd>,
+    /// Until when each kind of wait is given up.
+    rests: Mutex<[Option<Instant>; 2]>,
+}
+
+impl Vigil {
+    /// Returns when a request is waiting, or soon.
+    pub fn keep(&self, after: After) {
+        let (began, rest) = (Instant::now(), &mut self.rests.lock()[after as usize]);
+        let Some(device) = self.device.get().filter(|_| rest.is_none_or(|until| until <= began))
+        else {
+            return;
+        };
+        let at_once = Some(&Timespec::default());
+        while poll(&mut [PollFd::new(device, PollFlags::IN)], at_once) == Ok(0)
+            && began.elapsed() < LONGEST
+        {
+            // The reader may be waiting for this very core.
+            std::thread::yield_now();
+        }
+        let waited = began.elapsed();
+        // The second bound is for a daemon that was stopped meanwhile.
+        *rest = (waited >= LONGEST).then(|| began + (waited * REST).min(Duration::from_secs(1)));
+    }
+}
