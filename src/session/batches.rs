@@ -115,6 +115,15 @@ impl State {
         self.behind.insert(number, batch);
     }
 
+    /// The builder may finish a batch that a reader has built and read meanwhile. No one would
+    /// ever take that out again.
+    fn keep_built(&mut self, number: u64, batch: Bytes) {
+        let was_read = self.sizes.as_ref().is_some_and(|sizes| sizes.contains(&number));
+        if number >= self.unasked || !was_read || self.building.contains(&number) {
+            self.keep(number, batch);
+        }
+    }
+
     /// Notes a reader's request, and answers it if the batch is built.
     fn ask(&mut self, number: u64) -> Option<Bytes> {
         self.used = (Instant::now(), READS.fetch_add(1, Relaxed) + 1, stats::SPILLS.get());
@@ -255,7 +264,7 @@ impl Batches {
             let batch =
                 if positions.is_empty() { Vec::new() } else { this.feed.read(&positions).await? };
             let batch = Some(Bytes::from(batch)).filter(|batch| !batch.is_empty());
-            Ok(batch.inspect(|batch| this.state.lock().keep(number, batch.clone())))
+            Ok(batch.inspect(|batch| this.state.lock().keep_built(number, batch.clone())))
         };
         self.builds.join(number, build).await
     }
@@ -285,7 +294,10 @@ impl Batches {
         if front == number {
             self.feed.advance(&positions).await?;
         }
-        self.build(number, Some(positions)).await?;
+        // A reader may have overtaken the builder while it waited for the feed.
+        if self.state.lock().unbuilt == number {
+            self.build(number, Some(positions)).await?;
+        }
         let mut state = self.state.lock();
         state.unbuilt += u64::from(state.unbuilt == number);
         Ok(true)
@@ -335,5 +347,54 @@ async fn build_ahead(batches: Weak<Batches>, wake: Arc<Notify>) {
                 return;
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::ops::Range;
+
+    use tokio::sync::Semaphore;
+
+    use super::*;
+    use crate::order::Tail;
+
+    /// Holds the builder up at each batch, until it is given a permit.
+    struct Slow(Semaphore);
+
+    #[async_trait::async_trait]
+    impl Feed for Slow {
+        async fn end_within(&self, span: Range<u64>) -> Result<u64> {
+            Ok(span.end.min(4))
+        }
+
+        async fn len(&self) -> Result<Option<u64>> {
+            Ok(Some(4))
+        }
+
+        async fn read(&self, positions: &[u64]) -> Result<Vec<u8>> {
+            Ok(format!("{positions:?}\n").into())
+        }
+
+        async fn advance(&self, _: &[u64]) -> Result<()> {
+            self.0.acquire().await.unwrap().forget();
+            Ok(())
+        }
+    }
+
+    #[tokio::test]
+    async fn a_reader_who_overtakes_the_builder_leaves_no_batch_behind() {
+        let feed = Arc::new(Slow(Semaphore::new(0)));
+        let steps = Steps { start: 0, batch_size: 1, rank: 0, world: 1, tail: Tail::Pad };
+        let batches = Batches::new(feed.clone(), steps);
+        for number in 0..4 {
+            assert_eq!(batches.get(number).await.unwrap().unwrap(), format!("[{number}]\n"));
+            batches.done(number);
+        }
+        feed.0.add_permits(100);
+        while batches.state.lock().builder == Builder::Working {
+            tokio::task::yield_now().await;
+        }
+        assert_eq!(batches.state.lock().behind.bytes, 0);
     }
 }
