@@ -5,7 +5,8 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
-use super::lane::{Lane, Window};
+use super::lane::Lane;
+use super::window::Window;
 use crate::cache::{BLOCK, Forecast, Key, ObjectId, Part};
 use crate::dataset::Sharded;
 use crate::index::Layout;

@@ -1,124 +1,22 @@
 //! One lane of one epoch, as windows. A window is *planned* when the counts of its chunks are
-//! known, which may mean reading them, and *loaded* when it holds them open.
+//! known, which may mean reading them.
 
 use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use futures::future::{join_all, try_join_all};
+use futures::TryStreamExt;
+use futures::future::join_all;
 use futures::stream::FuturesUnordered;
-use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 
-use crate::base::task::{self, BULK_REQUESTS, Budget, blocking};
+use super::window::Window;
+use crate::base::task::{self, Budget};
 use crate::base::{Error, Flights, Result};
 use crate::dataset::Sharded;
 use crate::dataset::chunk::Chunk;
-use crate::dataset::scan::Spot;
 use crate::dataset::shard::Shard;
-use crate::order::{Epoch, Next, Permutation, Strand, Visit, Walk};
-
-/// The records that one chunk gives a window.
-struct Slice {
-    shard: usize,
-    chunk: u32,
-    first: u32,
-    held: OnceLock<Arc<Chunk>>,
-}
-
-pub struct Window {
-    /// Its records' places in the lane.
-    pub places: Range<u64>,
-    dataset: Arc<Sharded>,
-    slices: Vec<Slice>,
-    /// The records up to the end of each slice.
-    ends: Vec<u64>,
-    order: Permutation,
-    loads: Flights<usize, ()>,
-}
-
-impl Window {
-    /// For each of some places of the lane, the slice that holds its record, and where that is.
-    pub fn find(&self, places: impl Iterator<Item = u64>) -> impl Iterator<Item = (usize, Spot)> {
-        let mut records: Vec<u64> = places.map(|place| place - self.places.start).collect();
-        self.order.at_each(&mut records);
-        records.into_iter().map(|record| {
-            let at = self.ends.partition_point(|&end| end <= record);
-            let before = at.checked_sub(1).map_or(0, |before| self.ends[before]);
-            let Slice { shard, chunk, first, .. } = self.slices[at];
-            (at, Spot { shard, chunk, nth: first + (record - before) as u32 })
-        })
-    }
-
-    pub fn chunk(&self, slice: usize) -> Option<&Arc<Chunk>> {
-        self.slices[slice].held.get()
-    }
-
-    /// The shard and number of each chunk.
-    pub fn chunks(&self) -> impl Iterator<Item = (usize, u32)> {
-        self.slices.iter().map(|slice| (slice.shard, slice.chunk))
-    }
-
-    fn hold(&self, slice: usize, chunk: Arc<Chunk>) {
-        chunk.populate();
-        self.slices[slice].held.get_or_init(|| chunk);
-    }
-
-    pub async fn load_all(self: &Arc<Self>) -> Result<()> {
-        self.load((0..self.slices.len()).collect()).await
-    }
-
-    pub async fn load(self: &Arc<Self>, slices: Vec<usize>) -> Result<()> {
-        // What is cached is pinned first, before a download can evict it or a stall delay it.
-        let this = self.clone();
-        let missing = blocking(move || {
-            let mut missing = Vec::new();
-            for at in slices.into_iter().filter(|&at| this.chunk(at).is_none()) {
-                let Slice { shard, chunk, .. } = this.slices[at];
-                match this.dataset.shards()[shard].cached_chunk(chunk)? {
-                    Some(chunk) => this.hold(at, chunk),
-                    None => missing.push(at),
-                }
-            }
-            Ok(missing)
-        });
-        let (runs, budget) = (self.runs(missing.await?), Budget::new());
-        let loads = futures::stream::iter(runs).map(async |run| {
-            let alone = <[usize; 1]>::try_from(&run[..]);
-            let (this, budget) = (self.clone(), budget.clone());
-            let fetch = async { task::spawn(this.load_run(run, budget)).await };
-            match alone {
-                Ok([at]) => self.loads.join(at, fetch).await,
-                Err(_) => fetch.await,
-            }
-        });
-        loads.buffer_unordered(BULK_REQUESTS).try_collect().await
-    }
-
-    /// Puts together the slices that one decoder gives. Asked for those all at once, it runs
-    /// through them while its state is in the processor's cache, and no second one is opened.
-    fn runs(&self, slices: Vec<usize>) -> Vec<Vec<usize>> {
-        let (mut runs, mut places) = (Vec::<Vec<usize>>::new(), HashMap::new());
-        for at in slices {
-            let Slice { shard, chunk, .. } = self.slices[at];
-            let start = self.dataset.shards()[shard].known().run_start(chunk);
-            let place = *places.entry((shard, start)).or_insert(runs.len());
-            runs.resize_with(runs.len().max(place + 1), Vec::new);
-            runs[place].push(at);
-        }
-        runs
-    }
-
-    async fn load_run(self: Arc<Self>, mut run: Vec<usize>, budget: Budget) -> Result<()> {
-        run.retain(|&at| self.chunk(at).is_none());
-        let _slot = budget.slot().await;
-        let loads = run.into_iter().map(async |at| {
-            let Slice { shard, chunk, .. } = self.slices[at];
-            self.dataset.shards()[shard].chunk(chunk, None).await.map(|chunk| self.hold(at, chunk))
-        });
-        try_join_all(loads).await.map(drop)
-    }
-}
+use crate::order::{Epoch, Next, Strand, Visit, Walk};
 
 pub struct Lane {
     dataset: Arc<Sharded>,
@@ -284,38 +182,22 @@ impl Lane {
         }
         read.extend(counting.try_collect::<Vec<_>>().await?);
 
-        let (mut slices, mut ends, mut total) = (Vec::new(), Vec::new(), 0);
+        let mut cuts = Vec::new();
         for visit in visits {
             let shard = self.shard(visit.strand);
             let (chunk, records) =
                 counted(shard, &self.epoch, &visit).ok_or_else(|| self.uncounted(&visit))?;
             let cut = visit.cut.unwrap_or(0..records);
-            if let Some(chunk) = chunk.filter(|_| !cut.is_empty()) {
-                let held = shard.open_chunk(chunk).map(OnceLock::from).unwrap_or_default();
-                slices.push(Slice {
-                    shard: visit.strand.shard as usize,
-                    chunk,
-                    first: cut.start,
-                    held,
-                });
-                total += cut.len() as u64;
-                ends.push(total);
-            }
+            let chunk = chunk.filter(|_| !cut.is_empty());
+            cuts.extend(chunk.map(|chunk| (visit.strand.shard as usize, chunk, cut)));
         }
+        let total = cuts.iter().map(|(.., cut)| cut.len() as u64).sum();
         let (places, order) = (start..start + total, walk.close_window(total));
+        let is_kept = total > 0 && places.end > wanted;
+        let window = is_kept.then(|| Window::new(self.dataset.clone(), places, order, cuts));
         let mut state = self.state.lock();
-        (state.walk, state.planned) = (walk, places.end);
-        if total > 0 && places.end > wanted {
-            let (dataset, loads) = (self.dataset.clone(), Flights::default());
-            state.windows.push_back(Arc::new(Window {
-                places,
-                dataset,
-                slices,
-                ends,
-                order,
-                loads,
-            }));
-        }
+        (state.walk, state.planned) = (walk, start + total);
+        state.windows.extend(window);
         Ok(())
     }
 

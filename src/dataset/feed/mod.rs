@@ -5,6 +5,7 @@ mod global;
 mod lane;
 mod mix;
 mod window;
+mod windowed;
 
 use std::ops::Range;
 
@@ -14,7 +15,7 @@ use crate::base::Result;
 use crate::order::Lanes;
 pub use global::GlobalFeed;
 pub use mix::MixFeed;
-pub use window::WindowFeed;
+pub use windowed::WindowFeed;
 
 #[async_trait]
 pub trait Feed: Send + Sync {

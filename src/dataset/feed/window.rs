@@ -1,279 +1,136 @@
-//! `shuffle=window` and `shuffle=none`: positions become places in lanes, and each lane in use
-//! keeps its current window and the next one loaded.
+//! One window: where each of its records is, and its chunks, which it holds open once *loaded*.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, OnceLock};
 
-use async_trait::async_trait;
+use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt};
-use parking_lot::Mutex;
-use tokio::sync::watch;
-use tokio_util::task::AbortOnDropHandle;
 
-use super::Feed;
-use super::forecast::Outlook;
-use super::lane::{Lane, Window};
-use crate::base::task::blocking;
-use crate::base::{Error, Flights, Result};
-use crate::dataset::chunk::gather;
-use crate::dataset::{Dataset, Sharded};
-use crate::index::Layout;
-use crate::order::{Epoch, Lanes, Order, Strand};
+use crate::base::task::{self, BULK_REQUESTS, Budget, blocking};
+use crate::base::{Flights, Result};
+use crate::dataset::Sharded;
+use crate::dataset::chunk::Chunk;
+use crate::dataset::scan::Spot;
+use crate::dataset::shard::Shard;
+use crate::order::Permutation;
 
-/// More than keep the download budget full.
-const LANES_AT_ONCE: usize = 64;
+/// The records that one chunk gives a window.
+struct Slice {
+    shard: usize,
+    chunk: u32,
+    first: u32,
+    run: usize,
+    held: OnceLock<Arc<Chunk>>,
+}
 
-/// An epoch's number and a lane of it.
-type LaneId = (u64, u32);
-/// The places that each lane is asked for.
-type Spans = BTreeMap<LaneId, Range<u64>>;
-
-pub struct WindowFeed {
-    me: Weak<Self>,
+pub struct Window {
+    /// Its records' places in the lane.
+    pub places: Range<u64>,
     dataset: Arc<Sharded>,
-    order: Order,
-    ids: bool,
-    /// The records in an epoch. With one lane, this is found by reaching the first epoch's end.
-    records: OnceLock<u64>,
-    epochs: Mutex<BTreeMap<u64, Arc<Epoch>>>,
-    cutting: Flights<u64, Arc<Epoch>>,
-    lanes: Mutex<BTreeMap<LaneId, InUse>>,
-    outlook: Arc<Outlook>,
+    slices: Vec<Slice>,
+    /// The records up to the end of each slice.
+    ends: Vec<u64>,
+    /// The slices that one decoder gives; a plain one is alone. Asked for those all at once, it
+    /// goes through them while its state is in the processor's cache, and is not left half-way.
+    runs: Vec<Vec<usize>>,
+    order: Permutation,
+    loads: Flights<usize, ()>,
 }
 
-struct InUse {
-    lane: Arc<Lane>,
-    /// Where the reader in sequence is.
-    front: Option<watch::Sender<u64>>,
-    follower: Option<AbortOnDropHandle<()>>,
-}
-
-impl InUse {
-    fn new(lane: Arc<Lane>) -> Self {
-        Self { lane, front: None, follower: None }
+impl Window {
+    /// `cuts` has the shard, the chunk and the records of each slice.
+    pub fn new(
+        dataset: Arc<Sharded>,
+        places: Range<u64>,
+        order: Permutation,
+        cuts: Vec<(usize, u32, Range<u32>)>,
+    ) -> Arc<Self> {
+        let (mut slices, mut ends) = (Vec::new(), Vec::new());
+        let (mut runs, mut starts) = (Vec::<Vec<usize>>::new(), HashMap::new());
+        for (shard, chunk, cut) in cuts {
+            let of = &dataset.shards()[shard];
+            let run = *starts.entry((shard, of.known().run_start(chunk))).or_insert(runs.len());
+            runs.resize_with(runs.len().max(run + 1), Vec::new);
+            runs[run].push(slices.len());
+            let held = of.open_chunk(chunk).map(OnceLock::from).unwrap_or_default();
+            slices.push(Slice { shard, chunk, first: cut.start, run, held });
+            ends.push(ends.last().unwrap_or(&0) + cut.len() as u64);
+        }
+        Arc::new(Self { places, dataset, slices, ends, runs, order, loads: Flights::default() })
     }
-}
 
-impl WindowFeed {
-    pub fn new(dataset: Arc<Sharded>, order: Order, ids: bool) -> Arc<Self> {
-        let (records, epochs, cutting, lanes) = Default::default();
-        let outlook = Outlook::new(dataset.clone());
-        Arc::new_cyclic(|me| Self {
-            me: me.clone(),
-            dataset,
-            order,
-            ids,
-            records,
-            epochs,
-            cutting,
-            lanes,
-            outlook,
+    /// For each of some places of the lane, the slice that holds its record, and where that is.
+    pub fn find(&self, places: impl Iterator<Item = u64>) -> impl Iterator<Item = (usize, Spot)> {
+        let mut records: Vec<u64> = places.map(|place| place - self.places.start).collect();
+        self.order.at_each(&mut records);
+        records.into_iter().map(|record| {
+            let at = self.ends.partition_point(|&end| end <= record);
+            let before = at.checked_sub(1).map_or(0, |before| self.ends[before]);
+            let Slice { shard, chunk, first, .. } = self.slices[at];
+            (at, Spot { shard, chunk, nth: first + (record - before) as u32 })
         })
     }
 
-    /// Waits for every count, if the settings need them.
-    async fn prepare(&self) -> Result<()> {
-        if (self.order.lanes > 1 || self.ids) && self.records.get().is_none() {
-            let records = self.dataset.count().await?;
-            self.records.get_or_init(|| records);
-        }
-        Ok(())
+    pub fn chunk(&self, slice: usize) -> Option<&Arc<Chunk>> {
+        self.slices[slice].held.get()
     }
 
-    async fn epoch(&self, number: u64) -> Result<Arc<Epoch>> {
-        if let Some(epoch) = self.epochs.lock().get(&number) {
-            return Ok(epoch.clone());
-        }
-        let (dataset, order) = (self.dataset.clone(), self.order);
-        let cut = blocking(move || {
-            let records = |strand: Strand| {
-                let mut known = dataset.shards()[strand.shard as usize].known();
-                match (known.layout(), strand.part) {
-                    (Some(Layout::Plain), part) => {
-                        known.count(part).map_or(0, |count| count.records.into())
-                    }
-                    (_, 0) => known.total().unwrap_or(0),
-                    _ => 0,
-                }
-            };
-            Ok(Arc::new(Epoch::new(order, number, dataset.strands.clone(), records)))
+    /// The shard and number of each chunk.
+    pub fn chunks(&self) -> impl Iterator<Item = (usize, u32)> {
+        self.slices.iter().map(|slice| (slice.shard, slice.chunk))
+    }
+
+    fn hold(&self, slice: usize, chunk: Arc<Chunk>) {
+        chunk.populate();
+        self.slices[slice].held.get_or_init(|| chunk);
+    }
+
+    pub async fn load_all(self: &Arc<Self>) -> Result<()> {
+        self.load_runs((0..self.runs.len()).collect()).await
+    }
+
+    /// Loads these slices, and the others of their runs.
+    pub async fn load(self: &Arc<Self>, slices: Vec<usize>) -> Result<()> {
+        let runs: BTreeSet<usize> = slices.into_iter().map(|at| self.slices[at].run).collect();
+        self.load_runs(runs.into_iter().collect()).await
+    }
+
+    /// The slices of a run that are not held, each with its shard and the number of its chunk.
+    fn absent(&self, run: usize) -> impl Iterator<Item = (usize, &Arc<Shard>, u32)> {
+        self.runs[run].iter().filter(|&&at| self.chunk(at).is_none()).map(|&at| {
+            let Slice { shard, chunk, .. } = self.slices[at];
+            (at, &self.dataset.shards()[shard], chunk)
+        })
+    }
+
+    async fn load_runs(self: &Arc<Self>, mut runs: Vec<usize>) -> Result<()> {
+        // What is cached is pinned first, before a download can evict it or a stall delay it.
+        let this = self.clone();
+        let missing = blocking(move || {
+            for (at, shard, chunk) in runs.iter().flat_map(|&run| this.absent(run)) {
+                shard.cached_chunk(chunk)?.into_iter().for_each(|chunk| this.hold(at, chunk));
+            }
+            runs.retain(|&run| this.absent(run).next().is_some());
+            Ok(runs)
         });
-        let epoch = self.cutting.join(number, cut).await?;
-        Ok(self.epochs.lock().entry(number).or_insert(epoch).clone())
-    }
-
-    async fn lane(&self, id: LaneId) -> Result<Arc<Lane>> {
-        if let Some(in_use) = self.lanes.lock().get(&id) {
-            return Ok(in_use.lane.clone());
-        }
-        let lane = Lane::new(self.dataset.clone(), self.epoch(id.0).await?, id.1);
-        Ok(self.lanes.lock().entry(id).or_insert_with(|| InUse::new(lane)).lane.clone())
-    }
-
-    fn lane_map(&self) -> Lanes {
-        Lanes::new(self.order.lanes, self.order.epoch, self.records.get().copied().unwrap_or(0))
-    }
-
-    /// The lane and place of each position, and the places that each lane is asked for.
-    fn places(&self, positions: &[u64]) -> (Vec<(LaneId, u64)>, Spans) {
-        let (lanes, records) = (self.lane_map(), self.records.get().copied().unwrap_or(u64::MAX));
-        let places = positions.iter().map(|&position| {
-            let (epoch, place) = self.order.place(records, position);
-            ((epoch, lanes.of(position)), place / lanes.count())
+        let budget = Budget::new();
+        let loads = futures::stream::iter(missing.await?).map(|run| {
+            let fetch = self.clone().fetch(run, budget.clone());
+            self.loads.join(run, async { task::spawn(fetch).await })
         });
-        let (places, mut spans) = (places.collect::<Vec<_>>(), Spans::new());
-        for run in places.chunk_by(|a, b| a.0 == b.0) {
-            let span = spans.entry(run[0].0).or_insert(run[0].1..run[0].1);
-            for (_, place) in run {
-                *span = span.start.min(*place)..span.end.max(place + 1);
-            }
-        }
-        (places, spans)
+        loads.buffer_unordered(BULK_REQUESTS).try_collect().await
     }
 
-    /// Loads the window at `place` and the one after it, which may be the next epoch's first.
-    /// Returns where the former ends.
-    async fn fetch_ahead(&self, id: LaneId, lane: &Arc<Lane>, place: u64) -> Result<u64> {
-        let Some(window) = lane.cover(place..place + 1).await?.pop() else { return Ok(u64::MAX) };
-        let (end, next_epoch) = (window.places.end, id.0.wrapping_add(1));
-        self.outlook.reach(lane, &window, self.epoch(next_epoch).await?);
-        window.load_all().await?;
-        drop(window);
-        let mut next = lane.cover(end..end + 1).await?;
-        let epochs_done = next_epoch.wrapping_sub(self.order.epoch);
-        if next.is_empty() && self.order.epochs.is_none_or(|epochs| epochs_done < epochs) {
-            next = self.lane((next_epoch, id.1)).await?.cover(0..1).await?;
+    async fn fetch(self: Arc<Self>, run: usize, budget: Budget) -> Result<()> {
+        let _slot = budget.slot().await;
+        let mut loads = Vec::new();
+        for (at, shard, chunk) in self.absent(run) {
+            let this = &self;
+            loads.push(
+                async move { shard.chunk(chunk, None).await.map(|chunk| this.hold(at, chunk)) },
+            );
         }
-        if let Some(window) = next.pop() {
-            window.load_all().await?;
-        }
-        Ok(end)
-    }
-}
-
-/// Keeps a lane's windows loaded ahead of its reader.
-async fn follow(
-    feed: Weak<WindowFeed>,
-    id: LaneId,
-    lane: Arc<Lane>,
-    mut front: watch::Receiver<u64>,
-) {
-    while let Some(feed) = feed.upgrade() {
-        let place = *front.borrow();
-        // A reader that needs what failed here tries again, and gets the error.
-        let end = feed.fetch_ahead(id, &lane, place).await.unwrap_or(place + 1);
-        drop(feed);
-        if front.wait_for(|&place| place >= end).await.is_err() {
-            return;
-        }
-    }
-}
-
-#[async_trait]
-impl Feed for WindowFeed {
-    async fn end_within(&self, span: Range<u64>) -> Result<u64> {
-        self.prepare().await?;
-        if self.records.get().is_none() {
-            let lane = self.lane((self.order.epoch, 0)).await?;
-            let Some(records) = lane.len_if_below(span.clone()).await? else { return Ok(span.end) };
-            self.records.get_or_init(|| records);
-        }
-        Ok(self.order.clamp(self.records.get().copied().unwrap_or(0), span.end))
-    }
-
-    async fn len(&self) -> Result<Option<u64>> {
-        let records = self.dataset.count().await?;
-        Ok(self.order.len(*self.records.get_or_init(|| records)))
-    }
-
-    async fn lanes(&self) -> Result<Lanes> {
-        self.prepare().await.map(|()| self.lane_map())
-    }
-
-    async fn read(&self, positions: &[u64]) -> Result<Vec<u8>> {
-        let (places, spans) = self.places(positions);
-        let covers = spans
-            .into_iter()
-            .map(async |(id, span)| Ok::<_, Error>((id, self.lane(id).await?.cover(span).await?)));
-        let covers: Vec<_> =
-            futures::stream::iter(covers).buffered(LANES_AT_ONCE).try_collect().await?;
-        let missing = || Error::failed("a counted record is missing");
-        let mut found = Vec::with_capacity(places.len());
-        let mut unloaded: BTreeMap<(LaneId, u64), (&Arc<Window>, Vec<usize>)> = BTreeMap::new();
-        while let rest @ &[(id, place), ..] = &places[found.len()..] {
-            let windows = &covers[covers.partition_point(|(other, _)| *other < id)].1;
-            let window = windows.get(windows.partition_point(|window| window.places.end <= place));
-            let window = window.filter(|window| window.places.contains(&place));
-            let window = window.ok_or_else(missing)?;
-            let run =
-                rest.iter().take_while(|(of, place)| *of == id && window.places.contains(place));
-            for (slice, spot) in window.find(run.map(|(_, place)| *place)) {
-                if window.chunk(slice).is_none() {
-                    let key = (id, window.places.start);
-                    unloaded.entry(key).or_insert((window, Vec::new())).1.push(slice);
-                }
-                found.push((window, slice, spot));
-            }
-        }
-        let loads = unloaded.into_values().map(|(window, mut slices)| {
-            slices.sort_unstable();
-            slices.dedup();
-            window.load(slices)
-        });
-        let loads: Vec<_> = loads.collect();
-        futures::stream::iter(loads).buffer_unordered(LANES_AT_ONCE).try_collect::<()>().await?;
-        let picks = found
-            .iter()
-            .map(|(window, slice, spot)| Some((window.chunk(*slice)?.clone(), spot.nth)));
-        let batch = gather(picks.collect::<Option<_>>().ok_or_else(missing)?).await?;
-        if !self.ids {
-            return Ok(batch);
-        }
-        Ok(self.dataset.with_ids(&batch, &found.iter().map(|(.., spot)| *spot).collect::<Vec<_>>()))
-    }
-
-    async fn advance(&self, positions: &[u64]) -> Result<()> {
-        let (_, spans) = self.places(positions);
-        let (Some((&(first, _), _)), Some((&(last, _), _))) =
-            (spans.first_key_value(), spans.last_key_value())
-        else {
-            return Ok(());
-        };
-        // In a mix, the lanes of a small dataset may be an epoch apart, so each goes by itself.
-        let is_near = |epoch: u64, slack: u64| {
-            (first.saturating_sub(slack)..=last.saturating_add(1)).contains(&epoch)
-        };
-        let touched: HashSet<u32> = spans.keys().map(|id| id.1).collect();
-        self.lanes
-            .lock()
-            .retain(|id, _| is_near(id.0, 0) || (is_near(id.0, 1) && !touched.contains(&id.1)));
-        self.epochs.lock().retain(|&epoch, _| is_near(epoch, 1));
-        // A batch may run through many epochs of a tiny dataset. Only the last have a future.
-        for (id, span) in spans.into_iter().filter(|(id, _)| last - id.0 <= 1) {
-            let lane = self.lane(id).await?;
-            let can_go_on = lane.leave_behind(span.start);
-            let mut lanes = self.lanes.lock();
-            let Some(in_use) = lanes.get_mut(&id) else { continue };
-            if !can_go_on {
-                *in_use = InUse::new(Lane::new(self.dataset.clone(), lane.epoch.clone(), id.1));
-            }
-            // A rank's last batch may stray into another's lane, which is not worth fetching
-            // ahead. So of several lanes, one is followed only from its second batch.
-            let is_followed = in_use.front.is_some() || self.order.lanes == 1;
-            let front = in_use.front.get_or_insert_with(|| watch::Sender::new(span.start));
-            front.send_replace(span.start);
-            if is_followed && in_use.follower.is_none() {
-                let follow = follow(self.me.clone(), id, in_use.lane.clone(), front.subscribe());
-                in_use.follower = Some(AbortOnDropHandle::new(tokio::spawn(follow)));
-            }
-        }
-        Ok(())
-    }
-
-    fn rest(&self) {
-        let lanes = std::mem::take(&mut *self.lanes.lock());
-        drop(lanes);
-        self.outlook.clear();
+        try_join_all(loads).await.map(drop)
     }
 }
