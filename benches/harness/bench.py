@@ -88,18 +88,12 @@ class Bench(ExitStack):
         batches = reading.batches(mount.directory / "session")
         reading.expect(sum(map(consume, batches)), data.records)
 
-    def cold_rate(
-        self,
-        source: str | Path,
-        data: Data,
-        *flags: str,
-        consume: Callable[[bytes], int] = reading.parse_batch,
-    ) -> float:
+    def cold_rate(self, source: str, data: Data, *flags: str) -> float:
         """Records a second of an epoch on an empty cache, from the mount command on."""
         with self.scratch() as scratch:
             start = time.perf_counter()
             with mounts.recordfs(source, scratch / "cache", *flags) as mount:
-                self.epoch(mount, data, consume)
+                self.epoch(mount, data)
                 return data.records / (time.perf_counter() - start)
 
     def peak_heap(self, data: Data) -> float:

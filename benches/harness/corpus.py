@@ -9,6 +9,7 @@ import shutil
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
@@ -82,10 +83,10 @@ class Corpus:
         return Data(self._form("tenfold", link), self._records * 10, copies=10)
 
     def one_shard(self, encoding: str, parts: int) -> Data:
-        """A single `zstd` or `parquet` shard that holds the first `parts` plain ones."""
+        """A single `zstd` or `parquet` shard that holds `parts` plain ones, taken in turn."""
 
         def join(directory: Path) -> None:
-            ENCODERS[encoding](self.shards().files[:parts], directory / "part")
+            ENCODERS[encoding](list(islice(cycle(self.shards().files), parts)), directory / "part")
 
         return Data(self._form(f"{encoding}-{parts}-in-1", join), self._per_shard * parts)
 
@@ -152,7 +153,8 @@ def _write_zstd(sources: Sequence[Path], stem: Path) -> None:
 
 
 def _write_parquet(sources: Sequence[Path], stem: Path) -> None:
-    table = pa.concat_tables(pyarrow.json.read_json(source) for source in sources)
+    tables = {source: pyarrow.json.read_json(source) for source in set(sources)}
+    table = pa.concat_tables(tables[source] for source in sources)
     pyarrow.parquet.write_table(table, stem.with_suffix(".parquet"), row_group_size=ROW_GROUP)
 
 

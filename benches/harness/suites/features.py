@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import duckdb
@@ -30,6 +31,19 @@ def latency(bench: Bench, origin: str) -> list[Row]:
     return [Row(what, "records/s", ratio_at_least(0.7), slow, "nothing added", quick)]
 
 
+def _unparsed_rate(bench: Bench, encoding: str) -> float:
+    """A cold epoch of local shards whose reader, like its floor's, does nothing with the bytes."""
+    data, plain = bench.corpus.shards(encoding), bench.corpus.shards()
+    with bench.scratch() as scratch:
+        start = time.perf_counter()
+        with mounts.recordfs(data.directory, scratch / "cache") as mount:
+            size = sum(map(len, reading.batches(mount.directory / "session")))
+            elapsed = time.perf_counter() - start
+    if size != sum(shard.stat().st_size for shard in plain.files):
+        raise Failure(f"the epoch had {size:,} bytes, and the plain shards do not")
+    return data.records / elapsed
+
+
 def zstd(bench: Bench) -> list[Row]:
     data = bench.corpus.shards("zstd")
 
@@ -41,9 +55,7 @@ def zstd(bench: Bench) -> list[Row]:
         with ThreadPoolExecutor(workspace.CORES) as pool:
             return data.records / seconds(lambda: list(pool.map(decode, data.files)))
 
-    ours, theirs = bench.alternate(
-        lambda: bench.cold_rate(data.directory, data, consume=reading.count_lines), floor
-    )
+    ours, theirs = bench.alternate(lambda: _unparsed_rate(bench, "zstd"), floor)
     what, against = "cold epoch of local zstd shards, not parsed", "`zstd -dc` on every core"
     return [Row(what, "records/s", ratio_at_least(0.7), ours, against, theirs)]
 
@@ -73,7 +85,7 @@ def parquet(bench: Bench) -> list[Row]:
 
     cat, session, floor = bench.alternate(
         lambda: rate(with_cat),
-        lambda: bench.cold_rate(data.directory, data, consume=reading.count_lines),
+        lambda: _unparsed_rate(bench, "parquet"),
         lambda: rate(with_duckdb),
     )
     against, target = "DuckDB's `COPY … TO` JSON", ratio_at_least(1)
@@ -86,10 +98,13 @@ def parquet(bench: Bench) -> list[Row]:
 
 
 def shard_heap(bench: Bench, encoding: str) -> list[Row]:
-    large, small = (bench.corpus.one_shard(encoding, parts) for parts in (10, 1))
-    ours, floor = bench.alternate(lambda: bench.peak_heap(large), lambda: bench.peak_heap(small))
-    what = f"heap with one {encoding} shard ten times larger"
-    return [Row(what, "MiB", NO_LARGER, ours, "one ordinary shard", floor)]
+    """The smallest shard is less than a window, so it is decoded before any batch is built."""
+    shards = [bench.corpus.one_shard(encoding, parts) for parts in (1, 10, 100)]
+    heaps = bench.alternate(*(partial(bench.peak_heap, shard) for shard in shards))
+    return [
+        Row(f"heap with one {encoding} shard of {size}", "MiB", NO_LARGER, ours, "a tenth", tenth)
+        for size, (tenth, ours) in zip(("625 MB", "6.25 GB"), pairwise(heaps), strict=True)
+    ]
 
 
 def files(bench: Bench) -> list[Row]:

@@ -104,9 +104,11 @@ def bulk_random(bench: Bench) -> list[Row]:
     offsets = [reading.line_offsets(shard) for shard in data.files]
 
     def rate(reader: reading.OffsetReader, drop_pages: bool) -> float:
-        if drop_pages:
-            for descriptor in reader.descriptors:
+        for descriptor in reader.descriptors:
+            if drop_pages:
                 os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+            else:
+                reading.read_through(descriptor)  # the kernel may have reclaimed idle pages
         return reading.random_rate(reader.read, data.records, data.records, LOOKUP_SECONDS)
 
     rows = []
