@@ -63,8 +63,10 @@ async fn count(
     let later = (visit.nth + 1..=last).filter(|_| visit.nth > 0);
     let later = join_all(later.map(|chunk| shard.chunk(chunk, None)));
     let (first, later) = futures::join!(shard.chunk(chunk, block), later);
-    // A later one fails if the shard ends before it. Any other failure is met again in its turn.
-    Ok(later.into_iter().flatten().chain([first?]).collect())
+    // Those past the shard's end have failed, and are not wanted.
+    let existing =
+        shard.known().chunks().map_or(u32::MAX, |chunks| chunks.saturating_sub(chunk).max(1));
+    std::iter::once(first).chain(later).take(existing as usize).collect()
 }
 
 impl Lane {
