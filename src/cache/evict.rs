@@ -10,12 +10,14 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant, SystemTime};
 
 use super::ledger::{Books, DATA, OVERHEAD, charge, charge_tree};
-use super::{Key, Part, unit};
+use super::{Cache, Key, Part, unit};
 use crate::base::stats;
 
 /// Counts and listings are tiny and cost a whole pass to make again, so they leave last, unless
 /// they have lain unused for this long.
 const ABANDONED: Duration = Duration::from_secs(45 * 24 * 3600);
+/// The newest of them stay even for a window that does not fit, in up to this share of the cache.
+const PRECIOUS_SHARE: u64 = 16;
 /// One scan of the cache finds victims for this share of it. More would act on stale ranks.
 const SHARE_OF_A_SCAN: u64 = 8;
 
@@ -47,6 +49,8 @@ pub struct Victims {
     queue: Vec<Victim>,
     /// After a scan that found everything pinned, another at once would be wasted.
     rest_until: Option<Instant>,
+    /// When the most recently used of those that have left was used.
+    latest: Option<SystemTime>,
 }
 
 fn rank(key: Key, used_at: SystemTime, forecasts: &[Arc<dyn Forecast>]) -> Rank {
@@ -60,6 +64,13 @@ fn rank(key: Key, used_at: SystemTime, forecasts: &[Arc<dyn Forecast>]) -> Rank 
     };
     let uses = forecasts.iter().filter_map(|forecast| forecast.next_use(key));
     uses.reduce(f64::min).map_or(Rank::Unplanned(used_at), |next| Rank::Planned(-next - handicap))
+}
+
+impl Cache {
+    /// Whether this process has had no room for something, or evicted what was used after `time`.
+    pub fn has_overflowed_since(&self, time: SystemTime) -> bool {
+        stats::SPILLS.get() > 0 || self.ledger.lock().victims.latest > Some(time)
+    }
 }
 
 impl Books<'_> {
@@ -99,6 +110,7 @@ impl Books<'_> {
                 && self.remove_unless_pinned(&victim.path).unwrap_or(false)
             {
                 stats::EVICTIONS.add(1);
+                self.ledger.victims.latest = self.ledger.victims.latest.max(Some(victim.used_at));
             }
         }
         true
@@ -136,6 +148,14 @@ impl Books<'_> {
         }
         self.set_used(used);
         victims.sort_by(|a, b| b.rank.partial_cmp(&a.rank).unwrap_or(std::cmp::Ordering::Equal));
+        let mut room = self.cache.limit / PRECIOUS_SHARE;
+        victims.retain(|victim| match (&victim.rank, room.checked_sub(victim.cost)) {
+            (Rank::Precious(_), Some(left)) => {
+                room = left;
+                false
+            }
+            _ => true,
+        });
         victims
     }
 }

@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use futures::{StreamExt, TryStreamExt};
 
@@ -97,6 +98,7 @@ impl Warm {
             }
             log::warn!("{problem}");
         }
+        let began = SystemTime::now();
         let work = async {
             for (_, dataset) in tree.datasets().iter() {
                 match dataset.progress().shards == 0 && !dataset.files().is_empty() {
@@ -109,6 +111,12 @@ impl Warm {
         let warmed = progress::show("warming", need, || stats::BYTES_FETCHED.get(), work).await;
         tree.close().await;
         warmed?;
+        if !self.force && tree.cache().has_overflowed_since(began) {
+            log::warn!(
+                "not all of it stayed in the cache, since decoded shards take more room than their \
+                 files; raise --cache-size and warm it again"
+            );
+        }
         let (fetched, used) = (stats::BYTES_FETCHED.get(), tree.cache().used());
         let line = match self.json {
             true => serde_json::json!({"bytes_fetched": fetched, "used": used, "limit": limit})

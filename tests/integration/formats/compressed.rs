@@ -152,3 +152,29 @@ fn cat_prints_nothing_of_a_shard_that_fails_its_checksum() {
     assert_contains(&text(&output.stderr), &["1.jsonl.gz", "damaged"]);
     assert!(first.starts_with(&text(&output.stdout)));
 }
+
+#[test]
+fn a_failure_in_the_middle_of_a_window_is_met_once() {
+    let sandbox = Sandbox::new();
+    let packed = zstd((0..4000).map(noisy_record).collect::<String>());
+    write(sandbox.path("d/d.jsonl.zst"), &packed[..packed.len() - 1000]);
+    let origin = Origin::new(sandbox.path("d"));
+    let output =
+        sandbox.output(&["cat", &origin.url(""), "session/next", "--cache-size", "512KiB"]);
+    assert_contains(&text(&output.stderr), &["d.jsonl.zst", "truncated"]);
+    let sent = origin.take_sent();
+    assert!(sent < packed.len() as u64 * 7 / 4, "{sent} bytes were fetched");
+}
+
+#[test]
+fn warming_what_does_not_fit_once_decoded_says_so() {
+    let sandbox = Sandbox::new();
+    write(sandbox.path("d/d.jsonl.zst"), zstd(records(0..1500, 8000)));
+    let origin = Origin::new(sandbox.path("d"));
+    let warm = |size| {
+        let call = ["cache", "warm", &origin.url(""), "--window", "1MiB", "--cache-size", size];
+        text(&sandbox.output(&call).stderr)
+    };
+    assert_contains(&warm("8MiB"), &["not all of it stayed", "--cache-size"]);
+    assert_eq!(warm("40MiB"), "");
+}

@@ -62,3 +62,11 @@ fn a_saved_listing_is_readable_offline() {
     assert_eq!(sandbox.run(&call), records(0..3, SIZE));
     assert_eq!(sandbox.run(&[&call[..], &["--offline"]].concat()), records(0..3, SIZE));
 }
+
+#[test]
+fn a_window_that_overflows_the_cache_does_not_evict_the_listing() {
+    let (sandbox, origin) = served();
+    let url = origin.url("");
+    sandbox.mount(&[&url, "--cache-size", "2200KiB", "--batch-size", "500"]).drain("session");
+    assert_contains(&sandbox.run(&["cat", &url, "info.json", "--offline"]), &["part-01.jsonl"]);
+}
