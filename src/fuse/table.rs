@@ -122,6 +122,7 @@ impl Mount {
                 )
             })
         };
-        entries(Path::new("/proc")).filter_map(holder).collect()
+        let holders = entries(Path::new("/proc")).filter_map(holder);
+        holders.filter(|(pid, _)| *pid != std::process::id()).collect()
     }
 }
