@@ -12,11 +12,14 @@ use super::scan::count_strands;
 use super::shard::Shard;
 use super::{Sharded, decoded};
 use crate::base::task::{self, BULK_REQUESTS, Budget};
+use crate::base::units::MIB;
 use crate::base::{Error, Result};
 use crate::index::Layout;
 
 /// Enough to hold several row groups, which are decoded side by side.
 const CHUNKS_AHEAD: usize = 32;
+/// Shards are measured this far ahead, or one for each core. More would be evicted before its turn.
+const BYTES_AHEAD: u64 = 16 * MIB;
 
 /// Starts on a chunk now. What is decoded from a local shard would only crowd the cache.
 fn lines(shard: &Arc<Shard>, number: u32) -> Result<BoxFuture<'static, Result<Bytes>>> {
@@ -38,6 +41,8 @@ async fn measure(shard: Arc<Shard>, budget: Budget) -> Result<(Arc<Shard>, u32)>
 }
 
 pub fn pour(dataset: Arc<Sharded>) -> BoxStream<'static, Result<Bytes>> {
+    let mean_size = dataset.bytes / dataset.shards().len().max(1) as u64;
+    let at_once = ((BYTES_AHEAD / mean_size.max(1)) as usize).max(task::cores()).min(BULK_REQUESTS);
     let shards = stream::once(async move {
         dataset.consult_published().await;
         stream::iter(dataset.shards().to_vec())
@@ -45,7 +50,7 @@ pub fn pour(dataset: Arc<Sharded>) -> BoxStream<'static, Result<Bytes>> {
     let budget = Budget::new();
     let measuring = shards.flatten().map(move |shard| task::spawn(measure(shard, budget.clone())));
     let chunks = measuring
-        .buffered(BULK_REQUESTS)
+        .buffered(at_once)
         .map_ok(|(shard, chunks)| stream::iter(0..chunks).map(move |number| lines(&shard, number)));
     chunks.try_flatten().try_buffered(CHUNKS_AHEAD).boxed()
 }

@@ -40,7 +40,7 @@ pub struct Sharded {
     pub(super) strands: Arc<Strands>,
     pub(super) cache: Arc<Cache>,
     /// The listed size of the shards.
-    bytes: u64,
+    pub(super) bytes: u64,
     recent: Recent,
     me: Weak<Self>,
     is_consulted: AtomicBool,
