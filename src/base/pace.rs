@@ -2,7 +2,7 @@
 //! a near one they would only take turns on the processor, each with its megabytes of memory.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -16,14 +16,28 @@ pub const LARGE: u64 = 256 << 10;
 const SAMPLES: usize = 256;
 /// On a busy machine a download from next door takes this long, and more at once would not help.
 const NEAR: Duration = Duration::from_millis(8);
-/// When nothing has left a gate for this long, those inside have stalled, and others may pass.
+/// When nothing has left a gate for this long and a request is unanswered, those inside have
+/// stalled. Then twice as many may be inside, and twice that after each further look.
 const STALL: Duration = Duration::from_millis(500);
+const LOOK: Duration = Duration::from_millis(125);
+/// With no request unanswered they wait for a disk, and more of them would only take memory. But
+/// it may be a network's, which others do not need.
+const DISK_STALL: Duration = Duration::from_secs(5);
 
-#[derive(Default)]
 pub struct Pace {
     times: Mutex<Times>,
+    /// Each request holds a clone.
+    requests: Arc<()>,
     downloads: Arc<Gate>,
     decoders: Arc<Gate>,
+}
+
+impl Default for Pace {
+    fn default() -> Self {
+        let requests = Arc::default();
+        let (downloads, decoders) = (Gate::new(&requests), Gate::new(&requests));
+        Self { times: Mutex::default(), requests, downloads, decoders }
+    }
 }
 
 #[derive(Default)]
@@ -40,6 +54,11 @@ impl Pace {
         let pace = Self::default();
         pace.note(0, Duration::ZERO);
         pace
+    }
+
+    /// To be held until a request is answered in full.
+    pub fn request(&self) -> impl Send + use<> {
+        self.requests.clone()
     }
 
     /// Notes how long a request for `bytes` took.
@@ -73,80 +92,70 @@ impl Pace {
 /// A semaphore whose width changes, and which gives way when its holders stall.
 struct Gate {
     state: Mutex<State>,
+    requests: Weak<()>,
 }
 
 struct State {
     width: usize,
+    /// How many a stall has let in.
+    widened: usize,
     waiting: VecDeque<oneshot::Sender<Turn>>,
     turns: usize,
-    /// The turns that wait for nothing but this machine, which letting more in cannot help.
-    arrived: usize,
     moved_at: Instant,
 }
 
-pub struct Turn {
-    gate: Arc<Gate>,
-    has_arrived: bool,
-}
-
-impl Default for Gate {
-    fn default() -> Self {
-        let (waiting, moved_at) = (VecDeque::new(), Instant::now());
-        let state = State { width: BULK_REQUESTS, waiting, turns: 0, arrived: 0, moved_at };
-        Self { state: Mutex::new(state) }
-    }
-}
+pub struct Turn(Arc<Gate>);
 
 impl State {
     /// Takes the first who waits, if there is a turn for it.
-    fn admit(&mut self) -> Option<oneshot::Sender<Turn>> {
+    fn admit(&mut self, is_asking: bool) -> Option<oneshot::Sender<Turn>> {
         while self.waiting.pop_front_if(|waiter| waiter.is_closed()).is_some() {}
+        let (now, is_wanted) = (Instant::now(), !self.waiting.is_empty());
         if self.turns < self.width {
-            self.moved_at = Instant::now();
-        } else if self.arrived > 0 || self.moved_at.elapsed() < STALL {
-            return None;
+            (self.widened, self.moved_at) = (0, now);
+        } else if self.turns >= self.widened {
+            if !is_wanted || now - self.moved_at < if is_asking { STALL } else { DISK_STALL } {
+                return None;
+            }
+            (self.widened, self.moved_at) = (2 * self.turns, now - (STALL - LOOK));
         }
         self.waiting.pop_front().inspect(|_| self.turns += 1)
     }
 }
 
 impl Gate {
+    fn new(requests: &Arc<()>) -> Arc<Self> {
+        let (waiting, moved_at) = (VecDeque::new(), Instant::now());
+        let state = State { width: BULK_REQUESTS, widened: 0, waiting, turns: 0, moved_at };
+        Arc::new(Self { state: Mutex::new(state), requests: Arc::downgrade(requests) })
+    }
+
     async fn enter(self: &Arc<Self>) -> Turn {
         let (waiter, mut turn) = oneshot::channel();
         self.state.lock().waiting.push_back(waiter);
         loop {
             self.hand_out();
-            if let Ok(turn) = tokio::time::timeout(STALL / 4, &mut turn).await {
+            if let Ok(turn) = tokio::time::timeout(LOOK, &mut turn).await {
                 return turn.expect("a waiter leaves the queue only for a turn");
             }
         }
     }
 
     fn hand_out(self: &Arc<Self>) {
-        for waiter in std::iter::from_fn(|| self.state.lock().admit()) {
-            waiter.send(Turn { gate: self.clone(), has_arrived: false }).ok();
+        let is_asking = self.requests.strong_count() > 1;
+        for waiter in std::iter::from_fn(|| self.state.lock().admit(is_asking)) {
+            waiter.send(Turn(self.clone())).ok();
         }
-    }
-}
-
-impl Turn {
-    /// Says that the download is over, and only storing it is left.
-    pub fn arrive(mut self) -> Self {
-        self.gate.state.lock().arrived += usize::from(!self.has_arrived);
-        self.has_arrived = true;
-        self
     }
 }
 
 impl Drop for Turn {
     fn drop(&mut self) {
         {
-            let mut state = self.gate.state.lock();
-            state.turns -= 1;
-            state.arrived -= usize::from(self.has_arrived);
-            state.moved_at = Instant::now();
+            let mut state = self.0.state.lock();
+            (state.turns, state.moved_at) = (state.turns - 1, Instant::now());
         }
-        self.gate.hand_out();
+        self.0.hand_out();
     }
 }
 
@@ -175,9 +184,10 @@ mod tests {
     #[tokio::test]
     async fn stalled_downloads_are_passed_and_a_slow_disk_is_waited_for() {
         let pace = Pace::immediate();
-        let mut stalled = all_that_may_go(&pace);
-        let _passing = pace.download().await;
-        let _storing = stalled.remove(0).arrive();
-        assert!(pace.download().now_or_never().is_none());
+        let stalled = all_that_may_go(&pace);
+        pace.downloads.state.lock().moved_at -= STALL;
+        assert!(all_that_may_go(&pace).is_empty());
+        let _unanswered = pace.request();
+        assert!(all_that_may_go(&pace).len() >= stalled.len());
     }
 }

@@ -174,7 +174,6 @@ impl CachedObject {
                 }
             }
         };
-        let turn = turn.map(pace::Turn::arrive);
         blocking(move || {
             let _turn = turn;
             Ok((self.put(Part::Block(number), &bytes), bytes))

@@ -114,6 +114,7 @@ impl dyn Source {
             return Ok(Bytes::new());
         }
         let (wanted, asked) = ((range.end - range.start) as usize, Instant::now());
+        let _request = self.pace().request();
         let mut body = self.read(object, range).await?;
         let mut bytes = Vec::new();
         while let Some(piece) = body.try_next().await? {
