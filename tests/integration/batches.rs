@@ -156,7 +156,8 @@ fn an_idle_session_gives_its_windows_back_to_one_that_needs_the_room() {
     let mount = sandbox.mount(&[&a, &b, "--window", "8MiB", "--cache-size", "20MiB"]);
     mount.read("a/session/next");
     let names = files_below(&sandbox.path("cache/v1/data"));
-    let blocks_of_a = format!("{}.block.", names[0].file_prefix().unwrap().display());
+    let block = names.iter().find(|name| name.to_string_lossy().contains(".block.")).unwrap();
+    let blocks_of_a = format!("{}.block.", block.file_prefix().unwrap().display());
     let maps = format!("/proc/{}/maps", mount.stat("pid"));
     let holds_a = || fs::read_to_string(&maps).unwrap().contains(&blocks_of_a);
     eventually("the first session holds its windows", holds_a);
