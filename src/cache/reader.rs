@@ -92,8 +92,11 @@ impl Reader {
         let mut state = self.state.lock();
         state.clock += 1;
         let State { blocks, clock } = &mut *state;
-        // A fetch ahead may have failed long ago, in an outage that is over.
-        blocks.retain(|_, held| !matches!(held.fetch.clone().now_or_never(), Some(Err(_))));
+        // Its fetch ahead may have failed long ago, in an outage that is over. Only a poll shows it.
+        if let Some(held) = blocks.get(&number) {
+            held.fetch.clone().now_or_never();
+        }
+        blocks.retain(|_, held| !matches!(held.fetch.peek(), Some(Err(_))));
         let start =
             |number, is_ahead| Held { fetch: self.fetch(number, is_ahead), run: 0, wanted_at: 0 };
         let before = number.checked_sub(1).and_then(|before| blocks.get(&before));
