@@ -322,8 +322,13 @@ impl fuser::Filesystem for Filesystem {
         reply: ReplyEmpty,
     ) {
         let _runtime = self.answers.runtime().enter();
-        drop(self.shared.handles.remove(Ino(ino.0), handle));
+        let session =
+            self.shared.handles.remove(Ino(ino.0), handle).and_then(|file| file.session());
         reply.ok();
+        // While the reader works on this batch, this thread has a core and nothing to do with it.
+        if let Some(session) = session.filter(|_| !self.answers.vigil.is_asked()) {
+            session.build_in_passing();
+        }
         self.answers.vigil.keep(After::Release);
     }
 

@@ -32,17 +32,20 @@ pub struct Vigil {
 }
 
 impl Vigil {
+    /// Whether a request is waiting.
+    pub fn is_asked(&self) -> bool {
+        let at_once = Some(&Timespec::default());
+        let is_silent = |device| poll(&mut [PollFd::new(device, PollFlags::IN)], at_once) == Ok(0);
+        !self.device.get().is_some_and(is_silent)
+    }
+
     /// Returns when a request is waiting, or soon.
     pub fn keep(&self, after: After) {
         let (began, rest) = (Instant::now(), &mut self.rests.lock()[after as usize]);
-        let Some(device) = self.device.get().filter(|_| rest.is_none_or(|until| until <= began))
-        else {
+        if rest.is_some_and(|until| began < until) {
             return;
-        };
-        let at_once = Some(&Timespec::default());
-        while poll(&mut [PollFd::new(device, PollFlags::IN)], at_once) == Ok(0)
-            && began.elapsed() < LONGEST
-        {
+        }
+        while !self.is_asked() && began.elapsed() < LONGEST {
             // The reader may be waiting for this very core.
             std::thread::yield_now();
         }

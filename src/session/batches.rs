@@ -10,11 +10,13 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::FutureExt;
 use lru::LruCache;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
+use crate::base::task::catch_panic;
 use crate::base::units::MIB;
 use crate::base::{Flights, Result, stats};
 use crate::dataset::Feed;
@@ -32,6 +34,8 @@ const BEHIND_BYTES: u64 = 16 * MIB;
 const ALL_BYTES: u64 = 40 * MIB;
 /// This many misses in a row behind the leader mean that the readers have gone back.
 const MISSES_TO_FOLLOW: u32 = 4;
+/// A batch that takes longer is left to the builder: beside it, a reader's requests cost little.
+const QUICK: Duration = Duration::from_micros(500);
 /// A session unread for this long gives back everything.
 const IDLE: Duration = Duration::from_secs(60);
 /// It gives back its windows this soon if the cache is too full for a session that is being read.
@@ -90,6 +94,8 @@ struct State {
     building: BTreeSet<u64>,
     misses: u32,
     builder: Builder,
+    /// How long the latest batch took to build.
+    took: Duration,
     /// When it was last read, and what [`READS`] and the cache's spills were then.
     used: (Instant, u64, u64),
     sizes: Option<LruCache<u64, u64>>,
@@ -183,6 +189,7 @@ impl Batches {
             building: BTreeSet::new(),
             misses: 0,
             builder: Builder::Absent,
+            took: Duration::ZERO,
             used: (Instant::now(), 0, 0),
             sizes: None,
         };
@@ -261,10 +268,13 @@ impl Batches {
                 Some(positions) => positions,
                 None => this.positions(number).await?,
             };
+            let began = Instant::now();
             let batch =
                 if positions.is_empty() { Vec::new() } else { this.feed.read(&positions).await? };
             let batch = Some(Bytes::from(batch)).filter(|batch| !batch.is_empty());
-            Ok(batch.inspect(|batch| this.state.lock().keep_built(number, batch.clone())))
+            let mut state = this.state.lock();
+            state.took = began.elapsed();
+            Ok(batch.inspect(|batch| state.keep_built(number, batch.clone())))
         };
         self.builds.join(number, build).await
     }
@@ -303,6 +313,22 @@ impl Batches {
         Ok(true)
     }
 
+    /// Stands in for a parked builder, for one batch, on a thread that must not wait.
+    pub fn build_in_passing(self: &Arc<Self>) {
+        let mut state = self.state.lock();
+        if state.builder != Builder::Parked || state.took >= QUICK || !state.is_short(1) {
+            return;
+        }
+        state.builder = Builder::Working;
+        drop(state);
+        let (this, wake) = (self.clone(), self.wake.clone());
+        let mut build = Box::pin(catch_panic(async move { this.build_one().await }));
+        match (&mut build).now_or_never() {
+            Some(_) => self.state.lock().builder = Builder::Parked,
+            None => drop(tokio::spawn(build.map(move |_| wake.notify_one()))),
+        }
+    }
+
     /// Gives back what the feed holds for a session that has no builder to do so later.
     pub fn rest_if_unread(&self) {
         if self.state.lock().builder == Builder::Absent {
@@ -336,7 +362,7 @@ async fn build_ahead(batches: Weak<Batches>, wake: Arc<Notify>) {
     loop {
         let Some(this) = batches.upgrade() else { return };
         // A reader that needs what failed here tries again, and gets the error.
-        if crate::base::task::catch_panic(this.build_one()).await.unwrap_or(false) {
+        if catch_panic(this.build_one()).await.unwrap_or(false) {
             tokio::task::consume_budget().await;
             continue;
         }
@@ -359,17 +385,17 @@ mod tests {
     use super::*;
     use crate::order::Tail;
 
-    /// Holds the builder up at each batch, until it is given a permit.
-    struct Slow(Semaphore);
+    /// Holds the builder up at each batch, until it is given a permit. The number is its length.
+    struct Slow(Semaphore, u64);
 
     #[async_trait::async_trait]
     impl Feed for Slow {
         async fn end_within(&self, span: Range<u64>) -> Result<u64> {
-            Ok(span.end.min(4))
+            Ok(span.end.min(self.1))
         }
 
         async fn len(&self) -> Result<Option<u64>> {
-            Ok(Some(4))
+            Ok(Some(self.1))
         }
 
         async fn read(&self, positions: &[u64]) -> Result<Vec<u8>> {
@@ -382,19 +408,49 @@ mod tests {
         }
     }
 
+    async fn parked(batches: &Batches) {
+        while batches.state.lock().builder == Builder::Working {
+            tokio::task::yield_now().await;
+        }
+    }
+
+    fn batches(len: u64) -> (Arc<Slow>, Arc<Batches>) {
+        let feed = Arc::new(Slow(Semaphore::new(0), len));
+        let steps = Steps { start: 0, batch_size: 1, rank: 0, world: 1, tail: Tail::Pad };
+        (feed.clone(), Batches::new(feed, steps))
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_batch_is_built_in_passing_or_left_to_the_builder_if_it_must_wait() {
+        let (feed, batches) = batches(u64::MAX);
+        let ahead = || batches.state.lock().ahead.batches.len();
+        feed.0.add_permits(AHEAD_BATCHES + 1);
+        batches.get(0).await.unwrap();
+        parked(&batches).await;
+        batches.get(1).await.unwrap();
+        assert_eq!(ahead(), AHEAD_BATCHES - 1);
+        batches.build_in_passing();
+        assert_eq!(ahead(), AHEAD_BATCHES);
+
+        for number in [2, 3] {
+            batches.get(number).await.unwrap();
+            batches.build_in_passing();
+        }
+        assert_eq!(ahead(), AHEAD_BATCHES - 2);
+        feed.0.add_permits(2);
+        parked(&batches).await;
+        assert_eq!(ahead(), AHEAD_BATCHES);
+    }
+
     #[tokio::test]
     async fn a_reader_who_overtakes_the_builder_leaves_no_batch_behind() {
-        let feed = Arc::new(Slow(Semaphore::new(0)));
-        let steps = Steps { start: 0, batch_size: 1, rank: 0, world: 1, tail: Tail::Pad };
-        let batches = Batches::new(feed.clone(), steps);
+        let (feed, batches) = batches(4);
         for number in 0..4 {
             assert_eq!(batches.get(number).await.unwrap().unwrap(), format!("[{number}]\n"));
             batches.done(number);
         }
         feed.0.add_permits(100);
-        while batches.state.lock().builder == Builder::Working {
-            tokio::task::yield_now().await;
-        }
+        parked(&batches).await;
         assert_eq!(batches.state.lock().behind.bytes, 0);
     }
 }

@@ -183,6 +183,11 @@ impl Session {
         self.batches.done(number);
     }
 
+    /// Builds a batch ahead on this thread, if one is wanted and that is quick.
+    pub fn build_in_passing(&self) {
+        self.batches.build_in_passing();
+    }
+
     /// How many batches this rank has, or `None` if they never end.
     pub async fn count(&self) -> Result<Option<u64>> {
         Ok(self.feed.len().await?.map(|len| self.settings.steps().count(len)))

@@ -29,7 +29,7 @@ const PIECES_AT_ONCE: usize = 8;
 /// What a generated file was given when it was opened.
 pub struct Content {
     bytes: Bytes,
-    lease: Option<Lease>,
+    lease: Option<(Lease, Arc<Session>)>,
 }
 
 impl Content {
@@ -175,10 +175,11 @@ impl Tree {
         let (tree, line) = (self.clone(), |text: String| Bytes::from(text + "\n"));
         let bytes = match file.role {
             Role::Next => {
-                let lease = self.session(file)?.next().await?;
+                let session = self.session(file)?;
+                let lease = session.next().await?;
                 return Ok(Content {
                     bytes: lease.as_ref().map(Lease::bytes).unwrap_or_default(),
-                    lease,
+                    lease: lease.map(|lease| (lease, session)),
                 });
             }
             Role::Count => line(self.dataset(file.owner)?.count().await?.to_string()),
@@ -213,6 +214,15 @@ impl OpenFile {
         }
     }
 
+    /// The session that it is a batch of.
+    pub fn session(&self) -> Option<Arc<Session>> {
+        match self.body() {
+            Body::Generated(content) => content.lease.as_ref().map(|(_, session)| session.clone()),
+            Body::Batch { session, .. } => Some(session.clone()),
+            _ => None,
+        }
+    }
+
     pub async fn size(&self) -> Result<u64> {
         Ok(match self.body() {
             Body::Generated(content) => content.size(),
@@ -235,7 +245,7 @@ impl OpenFile {
         }
         let bytes = match self.body() {
             Body::Generated(content) => {
-                content.lease.iter().for_each(Lease::take);
+                content.lease.iter().for_each(|(lease, _)| lease.take());
                 slice(&content.bytes, range)
             }
             Body::Record(record) => slice(record.get().unwrap_or(&Bytes::new()), range),

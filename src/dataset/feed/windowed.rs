@@ -46,8 +46,15 @@ pub struct WindowFeed {
 struct InUse {
     lane: Arc<Lane>,
     /// Where the reader in sequence is.
-    front: Option<watch::Sender<u64>>,
+    front: Option<watch::Sender<Front>>,
     follower: Option<AbortOnDropHandle<()>>,
+}
+
+#[derive(Default)]
+struct Front {
+    place: u64,
+    /// Where the follower has more to do. Waking it for each batch would cost as much as the batch.
+    alarm: u64,
 }
 
 impl InUse {
@@ -154,20 +161,15 @@ impl WindowFeed {
 }
 
 /// Keeps a lane's windows loaded ahead of its reader.
-async fn follow(
-    feed: Weak<WindowFeed>,
-    id: LaneId,
-    lane: Arc<Lane>,
-    mut front: watch::Receiver<u64>,
-) {
+async fn follow(feed: Weak<WindowFeed>, id: LaneId, lane: Arc<Lane>, front: watch::Sender<Front>) {
+    let mut moves = front.subscribe();
     while let Some(feed) = feed.upgrade() {
-        let place = *front.borrow();
+        let place = front.borrow().place;
         // A reader that needs what failed here tries again, and gets the error.
         let end = feed.fetch_ahead(id, &lane, place).await.unwrap_or(place + 1);
         drop(feed);
-        if front.wait_for(|&place| place >= end).await.is_err() {
-            return;
-        }
+        front.send_modify(|front| front.alarm = end);
+        moves.wait_for(|front| front.place >= end).await.ok();
     }
 }
 
@@ -258,10 +260,13 @@ impl Feed for WindowFeed {
             // A rank's last batch may stray into another's lane, which is not worth fetching
             // ahead. So of several lanes, one is followed only from its second batch.
             let is_followed = in_use.front.is_some() || self.order.lanes == 1;
-            let front = in_use.front.get_or_insert_with(|| watch::Sender::new(span.start));
-            front.send_replace(span.start);
+            let front = in_use.front.get_or_insert_default();
+            front.send_if_modified(|front| {
+                front.place = span.start;
+                front.place >= front.alarm
+            });
             if is_followed && in_use.follower.is_none() {
-                let follow = follow(self.me.clone(), id, in_use.lane.clone(), front.subscribe());
+                let follow = follow(self.me.clone(), id, in_use.lane.clone(), front.clone());
                 in_use.follower = Some(AbortOnDropHandle::new(tokio::spawn(follow)));
             }
         }
