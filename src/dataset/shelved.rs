@@ -14,7 +14,7 @@ use twox_hash::XxHash3_64;
 use super::shard::Shard;
 use crate::base::stats::warn_once;
 use crate::base::units::some_of;
-use crate::base::{Kind, Result};
+use crate::base::{Error, Kind, Result};
 use crate::index::published::{Row, SEGMENT, Sheet, SheetName, segment_file};
 use crate::index::{Count, Counts, Layout, Line};
 use crate::source::Object;
@@ -61,6 +61,11 @@ pub fn row(shard: &Shard, counts: Counts) -> Row {
 
 pub fn sealed(seek: &[u8]) -> Vec<u8> {
     [&XxHash3_64::oneshot(seek).to_le_bytes(), seek].concat()
+}
+
+/// Whether a failure is an outage, after which it is worth asking again.
+fn may_pass(error: &Error) -> bool {
+    matches!(error.kind(), Kind::Transient(_) | Kind::Unreachable)
 }
 
 /// The bytes that a chunk takes in its segment.
@@ -114,8 +119,7 @@ impl Shelved {
                 Ok(sheets) => sheets.into(),
                 Err(error) => {
                     warn_once!("{error}; going on without the published index");
-                    let may_pass = matches!(error.kind(), Kind::Transient(_) | Kind::Unreachable);
-                    return if may_pass { Err(error) } else { Ok(()) };
+                    return if may_pass(&error) { Err(error) } else { Ok(()) };
                 }
             };
             let mut outdated = Vec::new();
@@ -195,7 +199,10 @@ impl Shelved {
         let object = match self.remember(|memory| memory.segments.get(key).cloned()) {
             Some(object) => object,
             None => {
-                let object = self.shelf.source.stat(key).await.ok();
+                let object = match self.shelf.source.stat(key).await {
+                    Err(error) if may_pass(&error) => return None,
+                    object => object.ok(),
+                };
                 self.remember(|memory| memory.segments.put(key.to_owned(), object.clone()));
                 object
             }
