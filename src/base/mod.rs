@@ -3,6 +3,7 @@
 pub mod caller;
 mod error;
 mod flight;
+mod gate;
 pub mod pace;
 pub mod stats;
 pub mod task;

@@ -93,7 +93,19 @@ pub struct Books<'a> {
 
 impl Cache {
     pub(super) fn lock(&self) -> io::Result<Books<'_>> {
-        let mut ledger = self.ledger.lock();
+        self.lock_within(self.ledger.lock(), PATIENCE)
+    }
+
+    /// For the threads that answer requests, which must not wait.
+    pub(super) fn lock_if_free(&self) -> Option<Books<'_>> {
+        self.lock_within(self.ledger.try_lock()?, Duration::ZERO).ok()
+    }
+
+    fn lock_within<'a>(
+        &'a self,
+        mut ledger: MutexGuard<'a, Ledger>,
+        patience: Duration,
+    ) -> io::Result<Books<'a>> {
         if ledger.is_closed {
             return Err(io::Error::other("recordfs is shutting down"));
         }
@@ -106,8 +118,8 @@ impl Cache {
                 options.read(true).write(true).create(true).open(self.root.join(NAME))?
             }
         };
-        let locked = acquire(&file, if ledger.was_stuck { Duration::ZERO } else { PATIENCE });
-        ledger.was_stuck = locked.is_err();
+        let locked = acquire(&file, if ledger.was_stuck { Duration::ZERO } else { patience });
+        ledger.was_stuck = locked.is_err() && (ledger.was_stuck || !patience.is_zero());
         locked?;
         let found = read(&file);
         write(&file, found.map_or(0, |(used, _)| used), false)?;

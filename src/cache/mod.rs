@@ -153,7 +153,7 @@ impl Cache {
     pub fn read(&self, key: &Key) -> Option<Bytes> {
         let bytes = self.get(key)?.read_all();
         if bytes.is_none() {
-            self.discard(key);
+            self.discard_if_free(key);
         }
         bytes
     }
@@ -225,14 +225,24 @@ impl Cache {
         }
     }
 
-    /// Removes an entry that failed a checksum.
+    /// Removes an entry that failed a checksum. This blocks.
     pub fn discard(&self, key: &Key) {
+        self.note_damage(self.lock().and_then(|mut books| books.retire(&self.path(key))));
+    }
+
+    /// As [`Self::discard`], unless that means waiting. It is replaced when it is next stored.
+    fn discard_if_free(&self, key: &Key) {
+        let books = self.lock_if_free();
+        self.note_damage(books.map_or(Ok(()), |mut books| books.retire(&self.path(key))));
+    }
+
+    fn note_damage(&self, removal: io::Result<()>) {
         stats::DAMAGED.add(1);
         let directory = self.directory().display();
         warn_once!(
             "the cache at {directory} held damaged data, which is fetched again; check the disk"
         );
-        if self.lock().and_then(|mut books| books.retire(&self.path(key))).is_err() {
+        if removal.is_err() {
             self.distrust();
         }
     }

@@ -9,7 +9,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt};
+use futures::{StreamExt, TryFutureExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
 
 use super::{Cache, Entry, Key, ObjectId, Part, Unit, Whole};
@@ -135,7 +135,7 @@ impl CachedObject {
         let entry = self.cache.get(&key)?;
         let Some(bytes) = entry.read_all() else {
             drop(entry);
-            self.cache.discard(&key);
+            self.cache.discard_if_free(&key);
             return None;
         };
         stats::HITS.add(1);
@@ -163,7 +163,9 @@ impl CachedObject {
         }
         stats::MISSES.add(1);
         let is_large = span.end - span.start >= pace::LARGE;
-        let mut turn = if is_large { Some(self.source.pace().download().await) } else { None };
+        let probe = || self.read_if_ranged(span.start..span.start + 1).map_ok(drop);
+        let pace = self.source.pace();
+        let mut turn = if is_large { Some(pace.download(probe()).await?) } else { None };
         let bytes = match self.read_if_ranged(span.clone()).await? {
             Some(bytes) => bytes,
             None => {

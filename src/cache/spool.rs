@@ -324,7 +324,7 @@ impl Spool {
         let entry =
             self.state().entries[chunk].clone().ok_or_else(|| Error::failed(gone).at(&self.url))?;
         read(&entry).ok_or_else(|| {
-            self.cache.discard(&self.key(chunk));
+            self.cache.discard_if_free(&self.key(chunk));
             Error::failed("its copy in the cache is damaged; mount again to fetch it anew")
                 .at(&self.url)
         })

@@ -16,6 +16,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use futures::TryFutureExt;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
@@ -33,6 +34,9 @@ const FARTHEST_BEHIND: u32 = 64;
 const GRACE: Duration = Duration::from_millis(500);
 /// A decoder with far to go lets the others run after this long.
 const TURN: Duration = Duration::from_millis(100);
+/// But not before this many chunks. It keeps its memory while it waits, and on a busy machine every
+/// row group of a window would be begun before the first was finished.
+const CHUNKS_OF_A_TURN: u32 = 16;
 /// Counting keeps the lines of a shard that is being read, if the cache could hold 64 tracks of
 /// shards of its size.
 const SHARE_OF_CACHE: u64 = 64;
@@ -143,16 +147,20 @@ impl Job {
         passed: &mut VecDeque<Arc<Chunk>>,
     ) -> Result<()> {
         let pace = self.shard.object.source.pace();
-        let mut turn = (pace.decode().await, Instant::now());
+        // Any other decoder has taken its memory already, or waits for a download's turn first.
+        let fetches_for_itself = cursor.is_none() && self.shard.format.has_outline();
+        let probe = self.shard.object.peek(0..u64::from(fetches_for_itself)).map_ok(drop);
+        let mut turn = (pace.decode(probe).await?, Instant::now(), 0);
         let mut cursor = match cursor {
             Some(cursor) => cursor,
             None => Cursor::open(&self.shard, start).await?,
         };
         loop {
-            if turn.1.elapsed() > TURN {
+            if turn.1.elapsed() > TURN && turn.2 >= CHUNKS_OF_A_TURN {
                 drop(turn);
-                turn = (pace.decode().await, Instant::now());
+                turn = (pace.decode(std::future::ready(Ok(()))).await?, Instant::now(), 0);
             }
+            turn.2 += 1;
             let deliver = |number, made| self.deliver(number, made, passed);
             let Some(moved) = cursor.advance(&self.shard, self.want, deliver).await? else {
                 return Ok(());
