@@ -7,9 +7,10 @@ import signal
 import sys
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from fnmatch import fnmatch
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 
 from harness import chart, servers, tables, workspace
@@ -74,6 +75,12 @@ def _arguments() -> argparse.Namespace:
     return arguments
 
 
+def _schedule(names: Iterable[str], repeats: int) -> Iterator[str]:
+    """A scenario's loaders take turns, so that a drifting machine slows all alike."""
+    for folder, group in groupby(names, lambda name: name.rpartition("/")[0]):
+        yield from list(group) * (repeats if folder.startswith("peers/") else 1)
+
+
 def _attempt(case: Callable[[Bench], Entry], bench: Bench) -> Entry:
     """One case's failure is its result; the others still run."""
     try:
@@ -113,20 +120,23 @@ def main() -> int:
     servers.confine_clients()
     out = arguments.out or workspace.home() / "results" / str(arguments.records)
     results = Results(out, arguments.records)
-    failed = []
+    failed: set[str] = set()
+    runs: dict[str, list[Entry]] = {}
     with Bench(arguments.records, arguments.time_box) as bench:
-        for name, case in arguments.cases.items():
+        bench.repeats = arguments.repeats or 3
+        for name in _schedule(arguments.cases, arguments.repeats or 1):
             print(name, file=sys.stderr)
-            bench.repeats = arguments.repeats or (1 if name.startswith("peers/") else 3)
             start = time.monotonic()
-            entry = _attempt(case, bench)
+            entry = _attempt(arguments.cases[name], bench)
             took = round(time.monotonic() - start, 1)
-            results.merge(name, entry | {"seconds": took})
+            runs.setdefault(name, []).append(entry | {"seconds": took})
+            is_peer = name.startswith("peers/")
+            results.merge(name, peers.summary(runs[name]) if is_peer else runs[name][-1])
             _render(results.load(), out)
             print(f"{_progress(name, entry)}\n  took {took} s", file=sys.stderr)
             if "error" in entry:
-                failed.append(name)
-    print(f"results are in {out}", *(f"failed: {name}" for name in failed), sep="\n")
+                failed.add(name)
+    print(f"results are in {out}", *(f"failed: {name}" for name in sorted(failed)), sep="\n")
     return 1 if failed else 0
 
 

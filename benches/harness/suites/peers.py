@@ -109,12 +109,11 @@ PEERS = {
 
 
 def measure(bench: Bench, scenario: Scenario, name: str) -> Entry:
-    """The median of each figure over the repeats, which share one preparation."""
+    """One run, from the preparation on."""
     peer = PEERS[name]
     if peer.plain_only and scenario.encoding != "plain":
         return {"unable": f"An offset index cannot point into {scenario.encoding} shards."}
     data = bench.corpus.tenfold() if scenario.tenfold else bench.corpus.shards(scenario.encoding)
-    runs: list[Entry] = []
     with bench.scratch() as prepared, ExitStack() as uploads:
         job = Job(
             module=name.replace("-", "_"),
@@ -141,9 +140,12 @@ def measure(bench: Bench, scenario: Scenario, name: str) -> Entry:
             endpoint = bench.s3_endpoint(scenario.slow, tls=peer.reads.endswith("TLS"))
             url = uploads.enter_context(bench.uploaded(prepared))
             job = replace(job, url=url, s3_endpoint=endpoint)
-        for _ in range(bench.repeats):
-            runs.append(preparation | _steps(bench, peer, job, "train", "resume"))
-    return _summary(runs, data.records)
+        run = preparation | _steps(bench, peer, job, "train", "resume")
+    if "first_batch" in run:
+        run["start_to_batch"] = run["preparation"] + run["first_batch"]
+    if "cold" in run:
+        run["cold_in_all"] = data.records / (run["preparation"] + data.records / run["cold"])
+    return run
 
 
 def _steps(bench: Bench, peer: Peer, job: Job, *steps: str) -> Entry:
@@ -194,14 +196,10 @@ def _step(bench: Bench, peer: Peer, step: str, directory: Path) -> None:
             stop(process)
 
 
-def _summary(runs: list[Entry], records: int) -> Entry:
-    for run in runs:
-        if "first_batch" in run:
-            run["start_to_batch"] = run["preparation"] + run["first_batch"]
-        if "cold" in run:
-            run["cold_in_all"] = records / (run["preparation"] + records / run["cold"])
-    summary: Entry = {}
+def summary(runs: list[Entry]) -> Entry:
+    """The median of each figure."""
+    medians: Entry = {}
     for key in dict.fromkeys(key for run in runs for key in run):
         values = [run[key] for run in runs if key in run]
-        summary[key] = values[0] if isinstance(values[0], str) else median(values)
-    return summary | {"runs": runs}
+        medians[key] = values[0] if isinstance(values[0], str) else median(values)
+    return medians | {"runs": runs}
