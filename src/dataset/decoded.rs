@@ -26,6 +26,7 @@ use crate::base::task::{BULK_REQUESTS, blocking, catch_panic};
 use crate::base::{Error, Result};
 use crate::cache::Part;
 use cursor::{Cursor, Made, Want};
+pub use parking::default_room;
 
 /// A Parquet decoder further behind than this is not waited for: skipping pages is quicker.
 const FARTHEST_BEHIND: u32 = 64;
@@ -41,10 +42,17 @@ const CHUNKS_OF_A_TURN: u32 = 16;
 /// shards of its size.
 const SHARE_OF_CACHE: u64 = 64;
 
-#[derive(Default)]
 pub struct Decoders {
     workers: Mutex<Vec<Worker>>,
     is_being_read: AtomicBool,
+    /// The memory that all parked decoders may have, of those that can be done without.
+    room: u64,
+}
+
+impl Decoders {
+    pub fn new(room: u64) -> Self {
+        Self { workers: Mutex::default(), is_being_read: false.into(), room }
+    }
 }
 
 /// A decoder that is running.

@@ -8,12 +8,13 @@ use std::sync::Arc;
 use futures::future::try_join_all;
 use twox_hash::XxHash3_64;
 
+use super::decoded::{Decoders, default_room};
 use super::listing::{Listed, read_saved};
 use super::part::Part;
 use super::shard::Shard;
 use super::shelved::{Shelved, Use};
 use super::{Dataset, File, Sharded};
-use crate::base::{Error, Result};
+use crate::base::{Error, Result, units};
 use crate::cache::{Cache, CachedObject, offline};
 use crate::format::Reading;
 use crate::source::manifest::{self, Shelf};
@@ -32,6 +33,10 @@ pub struct Options {
     /// Take the shards and their versions from this saved info.json
     #[arg(long, value_name = "FILE")]
     pub manifest: Option<PathBuf>,
+
+    /// The most that Parquet decoders may hold between reads [default: a quarter of the memory]
+    #[arg(long, value_name = "SIZE", value_parser = units::parse_size)]
+    pub parquet_memory: Option<u64>,
 
     #[command(flatten)]
     pub source: source::Options,
@@ -134,6 +139,7 @@ fn assemble(
     let paths_collide = !is_alone && !all_paths.all(|(path, _)| paths.insert(path));
     drop(paths);
     let index = index.map(|shelf| Shelved::new(shelf, reading.id(), usage));
+    let room = options.parquet_memory.unwrap_or_else(default_room);
 
     let (mut shards, mut fingerprint) = (Vec::new(), XxHash3_64::new());
     let (mut urls, mut files, mut shard_counts, mut directories, mut about) =
@@ -157,7 +163,7 @@ fn assemble(
             let key = &file.object.object.key;
             let name = if index.is_some() { &format!("{prefix}{key}") } else { key };
             let shelved = (shelved.clone(), XxHash3_64::oneshot(name.as_bytes()));
-            shards.push(Shard::new(file, selected, reading.clone(), shelved));
+            shards.push(Shard::new(file, selected, reading.clone(), shelved, Decoders::new(room)));
         }
         if usage == Use::Ignore
             && part.location.is_directory()

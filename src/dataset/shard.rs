@@ -50,6 +50,7 @@ impl Shard {
         selected: &Selected,
         reading: Arc<Reading>,
         shelved: (Arc<Shelved>, u64),
+        decoders: Decoders,
     ) -> Arc<Self> {
         Arc::new(Self {
             reading_id: reading.id_of(&file.path),
@@ -59,7 +60,7 @@ impl Shard {
             is_named_plain: selected.is_named_plain,
             reading,
             shelved,
-            decoders: Decoders::default(),
+            decoders,
             known: OnceLock::new(),
             stale: OnceLock::new(),
             open: Mutex::default(),

@@ -63,6 +63,11 @@ pub trait Format: Send + Sync {
 pub trait Decoder: Send {
     /// The next chunk. Every shard has one at least, and this is not called after the last.
     fn next(&mut self) -> Result<Decoded>;
+
+    /// About how much memory it holds, if another could take its place without starting over.
+    fn spare_memory(&self) -> u64 {
+        0
+    }
 }
 
 #[derive(Default)]

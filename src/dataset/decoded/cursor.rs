@@ -127,6 +127,10 @@ impl Cursor {
         self.next
     }
 
+    pub fn spare_memory(&self) -> u64 {
+        self.decoder.spare_memory()
+    }
+
     fn decode(&mut self) -> Result<Decoded> {
         self.ahead.take().map_or_else(|| self.decoder.next(), Ok)
     }

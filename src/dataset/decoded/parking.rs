@@ -6,6 +6,8 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 
 use super::cursor::{Cursor, Want};
+use crate::base::stats::warn_once;
+use crate::base::units;
 use crate::dataset::shard::Shard;
 
 /// 64 tracks in each of 8 lanes. Each holds its codec's window and a block: a few MiB.
@@ -19,10 +21,17 @@ pub struct Parked {
     cursor: Cursor,
     /// What it was last used for.
     want: Want,
+    spare_memory: u64,
 }
 
 /// The longest idle first.
 static PARKED: Mutex<Vec<Parked>> = Mutex::new(Vec::new());
+
+/// It leaves most of the machine to the job that is being fed.
+pub fn default_room() -> u64 {
+    let machine = rustix::system::sysinfo();
+    machine.totalram as u64 * u64::from(machine.mem_unit) / 4
+}
 
 impl Parked {
     fn is_of(&self, shard: &Arc<Shard>) -> bool {
@@ -56,6 +65,17 @@ pub fn park(shard: &Arc<Shard>, cursor: Cursor, want: Want) -> Vec<Parked> {
     } else if parked.len() >= MOST {
         evicted.push(parked.remove(0));
     }
-    parked.push(Parked { shard: Arc::downgrade(shard), cursor, want });
+    let (spare_memory, room) = (cursor.spare_memory(), shard.decoders.room);
+    parked.push(Parked { shard: Arc::downgrade(shard), cursor, want, spare_memory });
+    while parked.iter().map(|parked| parked.spare_memory).sum::<u64>() > room {
+        warn_once!(
+            "the open Parquet row groups need more than {}, so some are fetched again; raise \
+             --parquet-memory, or take fewer --columns or --tracks",
+            units::size(room)
+        );
+        // Tracks take turns, so the longest idle is the very one that is wanted next.
+        let at = fastrand::usize(..parked.len());
+        evicted.extend((parked[at].spare_memory > 0).then(|| parked.remove(at)));
+    }
     evicted
 }

@@ -12,6 +12,7 @@ use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder, RowSelectionPolicy,
 };
+use parquet::file::metadata::ColumnChunkMetaData;
 
 use super::content::CHUNK;
 use super::lines::check_rendered;
@@ -21,6 +22,9 @@ use crate::base::{Error, Result};
 use crate::cache::CachedObject;
 use footer::{Footer, Group};
 use pages::Pages;
+
+/// A tebibyte. Sizes in a damaged footer must not overflow a sum.
+const LARGEST_ESTIMATE: f64 = (1u64 << 40) as f64;
 
 pub struct Parquet;
 
@@ -132,11 +136,14 @@ struct Rows {
 }
 
 impl Rows {
+    fn chosen(&self, group: Group) -> impl Iterator<Item = &ColumnChunkMetaData> {
+        let columns = self.footer.metadata.metadata().row_group(group.number).columns().iter();
+        let is_chosen = |&(leaf, _): &(usize, _)| self.columns.mask.leaf_included(leaf);
+        columns.enumerate().filter(is_chosen).map(|(_, column)| column)
+    }
+
     fn open_group(&self, group: Group) -> Result<(ParquetRecordBatchReader, Pages)> {
-        let columns = self.footer.metadata.metadata().row_group(group.number).columns();
-        let chosen = (0..columns.len()).filter(|&leaf| self.columns.mask.leaf_included(leaf));
-        let ranges = chosen.map(|leaf| {
-            let column = &columns[leaf];
+        let ranges = self.chosen(group).map(|column| {
             let start = column.dictionary_page_offset().unwrap_or(column.data_page_offset());
             let (start, len) =
                 (u64::try_from(start).ok()?, u64::try_from(column.compressed_size()).ok()?);
@@ -179,5 +186,15 @@ impl Decoder for Rows {
             self.reader = Some((reader, pages));
         }
         Ok(Decoded { lines, is_last: self.group == self.footer.groups.len(), ..Decoded::default() })
+    }
+
+    fn spare_memory(&self) -> u64 {
+        let Some((_, pages)) = &self.reader else { return 0 };
+        // A column has a page and a dictionary unpacked, and neither is larger than any yet read.
+        let unpacked = self.chosen(self.footer.groups[self.group]).map(|column| {
+            let share = 2.0 * pages.largest() as f64 / column.compressed_size() as f64;
+            share.min(1.0) * column.uncompressed_size() as f64
+        });
+        pages.held() + unpacked.sum::<f64>().min(LARGEST_ESTIMATE) as u64
     }
 }

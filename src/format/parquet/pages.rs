@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Read};
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -38,6 +39,8 @@ struct Shared {
     /// In order. Empty for a local file.
     runs: Mutex<Vec<Run>>,
     budget: Budget,
+    /// The longest read so far, which is of a page.
+    largest: AtomicU64,
     /// The Parquet library turns errors into text, so the source's own is kept here.
     failure: Mutex<Option<Error>>,
 }
@@ -113,8 +116,8 @@ impl Pages {
                 _ => runs.push(Run { range, fetching: BTreeMap::new(), current: None, streak: 0 }),
             }
         }
-        let (failure, budget) = (Mutex::default(), Budget::new());
-        let shared = Shared { object, file, runs: Mutex::new(runs), budget, failure };
+        let (failure, budget, largest) = (Mutex::default(), Budget::new(), AtomicU64::new(0));
+        let shared = Shared { object, file, runs: Mutex::new(runs), budget, largest, failure };
         for run in &mut *shared.runs.lock() {
             if is_from_start || run.range.end - run.range.start <= PIECE {
                 run.fetch(&shared, 0..1);
@@ -132,6 +135,7 @@ impl Pages {
         if range.start > range.end || range.end > self.len() {
             return Err(damaged("a page lies past the file's end"));
         }
+        shared.largest.fetch_max(range.end - range.start, Relaxed);
         // Only this row group's decoder takes the lock, so it may be held while waiting.
         let mut runs = shared.runs.lock();
         let at = runs.partition_point(|run| run.range.end <= range.start);
@@ -146,6 +150,19 @@ impl Pages {
             (None, None) => peek(&shared.object, range),
         };
         bytes.inspect_err(|error| *shared.failure.lock() = Some(error.clone()))
+    }
+
+    pub fn largest(&self) -> u64 {
+        self.0.largest.load(Relaxed)
+    }
+
+    /// The bytes that are fetched or on their way.
+    pub fn held(&self) -> u64 {
+        let held = |run: &Run| {
+            let pieces = run.fetching.len() as u64 + u64::from(run.current.is_some());
+            (pieces * PIECE).min(run.range.end - run.range.start)
+        };
+        self.0.runs.lock().iter().map(held).sum()
     }
 
     /// The failure behind one of the library's.

@@ -52,6 +52,24 @@ fn only_the_footer_the_page_or_the_columns_that_are_needed_are_fetched() {
 }
 
 #[test]
+fn decoders_that_outgrow_their_memory_are_opened_again_and_change_no_record() {
+    let (sandbox, table) = (Sandbox::new(), table(1500, 1500));
+    (0..3).for_each(|shard| write(sandbox.path(format!("d/{shard}.parquet")), &table));
+    let origin = Origin::new(sandbox.path("d"));
+    let epoch = |cache: &str, room: &str| {
+        let flags = ["--window", "3MiB", "--cache-dir", cache, "--parquet-memory", room];
+        let mount =
+            sandbox.mount_at(&format!("m-{cache}"), &[&[&*origin.url("")], &flags[..]].concat());
+        (mount.drain("session"), origin.take_sent(), mount.errors())
+    };
+    let (roomy, tight) = (epoch("roomy", "1GiB"), epoch("tight", "1MiB"));
+    assert!(roomy.0 == tight.0 && ids(&roomy.0).len() == 4500);
+    assert!(roomy.1 < 4 * table.len() as u64 && tight.1 > roomy.1, "{} {}", roomy.1, tight.1);
+    assert_eq!(roomy.2, "");
+    assert_contains(&tight.2, &["--parquet-memory"]);
+}
+
+#[test]
 fn the_order_of_parquet_never_changes() {
     let sandbox = Sandbox::new();
     write(sandbox.path("d.parquet"), table(1600, 400));
