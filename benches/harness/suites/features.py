@@ -31,12 +31,12 @@ def latency(bench: Bench, origin: str) -> list[Row]:
     return [Row(what, "records/s", ratio_at_least(0.7), slow, "nothing added", quick)]
 
 
-def _unparsed_rate(bench: Bench, encoding: str) -> float:
-    """A cold epoch of local shards whose reader, like its floor's, does nothing with the bytes."""
+def _unparsed_rate(bench: Bench, encoding: str, cache: Path | None = None) -> float:
+    """An epoch of local shards whose reader, like its floor's, does nothing with the bytes."""
     data, plain = bench.corpus.shards(encoding), bench.corpus.shards()
     with bench.scratch() as scratch:
         start = time.perf_counter()
-        with mounts.recordfs(data.directory, scratch / "cache") as mount:
+        with mounts.recordfs(data.directory, cache or scratch / "cache") as mount:
             size = sum(map(len, reading.batches(mount.directory / "session")))
             elapsed = time.perf_counter() - start
     if size != sum(shard.stat().st_size for shard in plain.files):
@@ -55,9 +55,17 @@ def zstd(bench: Bench) -> list[Row]:
         with ThreadPoolExecutor(workspace.CORES) as pool:
             return data.records / seconds(lambda: list(pool.map(decode, data.files)))
 
-    ours, theirs = bench.alternate(lambda: _unparsed_rate(bench, "zstd"), floor)
-    what, against = "cold epoch of local zstd shards, not parsed", "`zstd -dc` on every core"
-    return [Row(what, "records/s", ratio_at_least(0.7), ours, against, theirs)]
+    def again() -> float:
+        with bench.scratch() as scratch:
+            _unparsed_rate(bench, "zstd", scratch / "cache")
+            return _unparsed_rate(bench, "zstd", scratch / "cache")
+
+    cold, theirs, warm = bench.alternate(lambda: _unparsed_rate(bench, "zstd"), floor, again)
+    against, target = "`zstd -dc` on every core", ratio_at_least(0.7)
+    return [
+        Row(f"{state} epoch of local zstd, not parsed", "records/s", target, ours, against, theirs)
+        for state, ours in (("cold", cold), ("warm", warm))
+    ]
 
 
 def parquet(bench: Bench) -> list[Row]:
