@@ -65,6 +65,11 @@ impl Error {
         Self::new(Kind::Stale, format!("{url}: changed or went away after it was listed; {advice}"))
     }
 
+    /// Whether the server was out of reach, so that it is worth asking again later.
+    pub fn is_outage(&self) -> bool {
+        matches!(self.kind(), Kind::Transient(_) | Kind::Unreachable)
+    }
+
     pub fn kind(&self) -> Kind {
         self.kind
     }

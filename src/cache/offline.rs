@@ -21,10 +21,6 @@ use crate::source::{self, Body, Location, Object, Options, Selection, Source, re
 /// Part of each key, so that another layout is a miss and never a misreading.
 const FORMAT: &str = "offline-1";
 
-fn is_away(error: &Error) -> bool {
-    matches!(error.kind(), Kind::Unreachable | Kind::Transient(_))
-}
-
 /// A source's last listing.
 #[derive(Serialize, Deserialize)]
 struct Saved<L> {
@@ -124,7 +120,7 @@ where
             .await?;
             Ok((location, listing))
         }
-        Err(error) if is_away(&error) => {
+        Err(error) if error.is_outage() => {
             let saved = cache.read(&key).and_then(|json| serde_json::from_slice(&json).ok());
             let Some(Saved { source, selection, listing }) = saved else { return Err(error) };
             if !offline {
@@ -145,7 +141,7 @@ pub async fn open_index(
     cache: &Arc<Cache>,
 ) -> Result<Arc<dyn Source>> {
     let source = match source::open_directory(text, options).await {
-        Err(error) if is_away(&error) => {
+        Err(error) if error.is_outage() => {
             if !options.offline {
                 log::warn!("{error}; going on with what the cache holds of the index");
             }

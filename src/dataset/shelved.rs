@@ -12,9 +12,9 @@ use tokio::sync::OnceCell;
 use twox_hash::XxHash3_64;
 
 use super::shard::Shard;
+use crate::base::Result;
 use crate::base::stats::warn_once;
 use crate::base::units::some_of;
-use crate::base::{Error, Kind, Result};
 use crate::index::published::{Row, SEGMENT, Sheet, SheetName, segment_file};
 use crate::index::{Count, Counts, Layout, Line};
 use crate::source::Object;
@@ -61,11 +61,6 @@ pub fn row(shard: &Shard, counts: Counts) -> Row {
 
 pub fn sealed(seek: &[u8]) -> Vec<u8> {
     [&XxHash3_64::oneshot(seek).to_le_bytes(), seek].concat()
-}
-
-/// Whether a failure is an outage, after which it is worth asking again.
-fn may_pass(error: &Error) -> bool {
-    matches!(error.kind(), Kind::Transient(_) | Kind::Unreachable)
 }
 
 /// The bytes that a chunk takes in its segment.
@@ -119,7 +114,7 @@ impl Shelved {
                 Ok(sheets) => sheets.into(),
                 Err(error) => {
                     warn_once!("{error}; going on without the published index");
-                    return if may_pass(&error) { Err(error) } else { Ok(()) };
+                    return if error.is_outage() { Err(error) } else { Ok(()) };
                 }
             };
             let mut outdated = Vec::new();
@@ -200,7 +195,7 @@ impl Shelved {
             Some(object) => object,
             None => {
                 let object = match self.shelf.source.stat(key).await {
-                    Err(error) if may_pass(&error) => return None,
+                    Err(error) if error.is_outage() => return None,
                     object => object.ok(),
                 };
                 self.remember(|memory| memory.segments.put(key.to_owned(), object.clone()));

@@ -16,6 +16,7 @@ use fuser::{
 use super::Options;
 use super::answer::{Answers, OnSignal, Reply, Subject};
 use super::handles::Handles;
+use super::second_try::SecondTries;
 use super::vigil::{After, Vigil};
 use crate::base::Result;
 use crate::base::caller::Caller;
@@ -34,6 +35,7 @@ const DOTS: u64 = 2;
 struct Shared {
     tree: Arc<Tree>,
     handles: Arc<Handles>,
+    second_tries: SecondTries,
     owner: (u32, u32),
 }
 
@@ -93,7 +95,8 @@ impl Filesystem {
             options.uid.unwrap_or(rustix::process::geteuid().as_raw()),
             options.gid.unwrap_or(rustix::process::getegid().as_raw()),
         );
-        let shared = Arc::new(Shared { tree: tree.clone(), handles: Arc::default(), owner });
+        let (handles, second_tries) = Default::default();
+        let shared = Arc::new(Shared { tree: tree.clone(), handles, second_tries, owner });
         Self { shared, answers: Answers::new(tree), allows_passthrough: !options.no_passthrough }
     }
 
@@ -253,11 +256,18 @@ impl fuser::Filesystem for Filesystem {
         handle: FileHandle,
         offset: u64,
         size: u32,
-        _: OpenFlags,
+        flags: OpenFlags,
         _: Option<LockOwner>,
         reply: ReplyData,
     ) {
-        let work = |file: Arc<OpenFile>| async move { file.read(offset, size.into()).await };
+        let (shared, range) = (self.shared.clone(), offset..offset.saturating_add(size.into()));
+        let work = |file: Arc<OpenFile>| async move {
+            let read = file.read(offset, size.into());
+            match flags.0 & libc::O_DIRECT {
+                0 => shared.second_tries.read((handle, range), read).await,
+                _ => read.await,
+            }
+        };
         self.with_file((request, ino, handle, OnSignal::Linger), reply, work, |reply, bytes| {
             reply.data(&bytes)
         });

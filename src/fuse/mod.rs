@@ -3,6 +3,7 @@
 mod answer;
 mod filesystem;
 mod handles;
+mod second_try;
 pub mod table;
 #[cfg(test)]
 mod tests;

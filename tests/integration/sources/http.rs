@@ -208,6 +208,19 @@ fn a_stalled_read_fails_at_the_timeout_and_blocks_no_other() {
 }
 
 #[test]
+fn the_kernels_second_try_at_a_page_does_not_wait_for_another_timeout() {
+    let (sandbox, origin) = served();
+    let mount = sandbox.mount(&[&origin.url(""), "--timeout", "1s"]);
+    let mut file = std::fs::File::open(mount.path("files/part-01.jsonl")).unwrap();
+    origin.stall(true);
+    origin.take_requests();
+    assert_eq!(errno(std::io::Read::read(&mut file, &mut [0])), libc::EIO);
+    assert_eq!(origin.take_requests().len(), 1);
+    origin.stall(false);
+    assert_eq!(std::io::Read::read(&mut file, &mut [0]).unwrap(), 1);
+}
+
+#[test]
 fn requests_go_through_the_proxy_in_the_environment() {
     let (mut sandbox, origin) = served();
     let (proxy, root, front) =
