@@ -56,6 +56,8 @@ pub struct Gate {
 
 struct State {
     width: usize,
+    /// The width until a turn ends. It doubles each time that all who passed a stall stall too.
+    passing: usize,
     waiting: VecDeque<Waiter>,
     /// The turns that count, which are those given out since `passed_at`.
     turns: usize,
@@ -71,8 +73,14 @@ pub struct Turn(Arc<Gate>, Option<Instant>);
 impl Gate {
     pub fn new(requests: Arc<Requests>) -> Arc<Self> {
         let (waiting, now) = (VecDeque::new(), Instant::now());
-        let state =
-            State { width: BULK_REQUESTS, waiting, turns: 0, passed_at: None, moved_at: now };
+        let state = State {
+            width: BULK_REQUESTS,
+            passing: 0,
+            waiting,
+            turns: 0,
+            passed_at: None,
+            moved_at: now,
+        };
         Arc::new(Self { state: Mutex::new(state), requests })
     }
 
@@ -127,6 +135,7 @@ impl Gate {
         let mut state = self.state.lock();
         if self.has_stalled(&state) {
             let now = Instant::now();
+            state.passing = (2 * state.passing).min(BULK_REQUESTS).max(state.width);
             (state.turns, state.passed_at, state.moved_at) = (0, Some(now), now);
         }
         drop(state);
@@ -137,7 +146,8 @@ impl Gate {
         let admit = || {
             let mut state = self.state.lock();
             while state.waiting.pop_front_if(|waiter| waiter.is_closed()).is_some() {}
-            let waiter = (state.turns < state.width).then(|| state.waiting.pop_front())??;
+            let is_open = state.turns < state.width.max(state.passing);
+            let waiter = is_open.then(|| state.waiting.pop_front())??;
             state.turns += 1;
             Some((waiter, Turn(self.clone(), state.passed_at)))
         };
@@ -157,7 +167,7 @@ impl Drop for Turn {
         {
             let mut state = self.0.state.lock();
             state.turns -= usize::from(state.passed_at == self.1);
-            state.moved_at = Instant::now();
+            (state.passing, state.moved_at) = (0, Instant::now());
         }
         self.0.hand_out();
     }
@@ -194,6 +204,17 @@ mod tests {
         assert_eq!(passing(&gate, DISK_STALL / 2).await, 0);
         let _unanswered = gate.requests.begin();
         assert_eq!(passing(&gate, DISK_STALL / 2 - LOOK).await, 2);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn one_who_is_behind_many_that_stall_in_spite_of_their_probes_soon_gets_in() {
+        let (gate, _turns) = full().await;
+        let _unanswered = gate.requests.begin();
+        let stall = |_| async {
+            let turn = timeout(4 * STALL, gate.enter(ready(Ok(())))).await;
+            turn.map(|turn| (turn, gate.requests.begin()))
+        };
+        assert!(join_all((0..BULK_REQUESTS).map(stall)).await.iter().all(Result::is_ok));
     }
 
     #[tokio::test(start_paused = true)]

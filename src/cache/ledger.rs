@@ -126,6 +126,11 @@ impl Cache {
         let mut books = Books { cache: self, ledger, file: Some(file), used: 0 };
         match found {
             Some((used, true)) => books.used = used,
+            _ if patience.is_zero() => {
+                // Closing the file unlocks it, and leaves the count to one who has the time.
+                books.file = None;
+                return Err(io::ErrorKind::WouldBlock.into());
+            }
             _ => books.recount(),
         }
         Ok(books)

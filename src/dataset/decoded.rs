@@ -11,6 +11,7 @@ mod cursor;
 mod parking;
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -96,6 +97,17 @@ fn better_start(shard: &Shard, behind: Option<u32>, number: u32) -> Option<u32> 
     last_seek(shard, behind.unwrap_or(0), number).or(behind.is_none().then_some(0))
 }
 
+/// One byte about where a decoder at chunk `start` reads next, or none if that is not known.
+fn first_need(shard: &Shard, start: u32) -> Range<u64> {
+    let share = match shard.known().chunks() {
+        Some(chunks) if shard.format.has_outline() => f64::from(start) / f64::from(chunks),
+        _ if start == 0 => 0.0,
+        _ => return 0..0,
+    };
+    let offset = (shard.object.size() as f64 * share) as u64;
+    offset..offset + 1
+}
+
 /// Puts a request in the queue of the decoder that will get to it soonest.
 fn enqueue(shard: &Arc<Shard>, number: u32, want: Want, reply: oneshot::Sender<Result<Made>>) {
     static IDS: AtomicU64 = AtomicU64::new(0);
@@ -155,9 +167,7 @@ impl Job {
         passed: &mut VecDeque<Arc<Chunk>>,
     ) -> Result<()> {
         let pace = self.shard.object.source.pace();
-        // Any other decoder has taken its memory already, or waits for a download's turn first.
-        let fetches_for_itself = cursor.is_none() && self.shard.format.has_outline();
-        let probe = self.shard.object.peek(0..u64::from(fetches_for_itself)).map_ok(drop);
+        let probe = self.shard.object.peek(first_need(&self.shard, start)).map_ok(drop);
         let mut turn = (pace.decode(probe).await?, Instant::now(), 0);
         let mut cursor = match cursor {
             Some(cursor) => cursor,

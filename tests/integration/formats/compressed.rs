@@ -140,6 +140,33 @@ fn readers_of_a_stalled_shard_all_fail_and_it_is_read_once_the_server_is_back() 
 }
 
 #[test]
+fn a_shard_is_read_while_the_decoders_of_many_others_have_stalled() {
+    let sandbox = Sandbox::new();
+    let packed = gzip((0..100).map(noisy_record).collect::<String>());
+    (0..30).for_each(|shard| write(sandbox.path(format!("d/{shard:02}.jsonl.gz")), &packed));
+    sandbox.run(&["index", "d", "--publish"]);
+    let origin = Origin::new(sandbox.path("d"));
+    let mount = sandbox.mount(&[&origin.url("")]);
+    let outage = std::sync::Arc::new(std::sync::RwLock::new(()));
+    let (stall, over) = (outage.write().unwrap(), outage.clone());
+    origin.hook(move |request, reply| {
+        if request.is_for_data() && request.path != "/00.jsonl.gz" {
+            drop(over.read());
+        }
+        reply
+    });
+    std::thread::scope(|scope| {
+        for shard in 1..30 {
+            let (mount, path) = (&mount, format!("records/{}.json", shard * 100 + 7));
+            scope.spawn(move || assert_eq!(mount.read(&path), noisy_record(7)));
+        }
+        eventually("all are waiting", || mount.stat("waiting") >= 29);
+        assert_eq!(mount.read("records/3.json"), noisy_record(3));
+        drop(stall);
+    });
+}
+
+#[test]
 fn cat_prints_nothing_of_a_shard_that_fails_its_checksum() {
     let sandbox = Sandbox::new();
     let (first, mut second) = (records(0..1000, 3000), gzip(records(1000..2000, 3000)));
