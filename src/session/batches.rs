@@ -3,6 +3,9 @@
 //! Readers may be several workers that take interleaved numbers, so read-ahead follows the highest
 //! number asked for and keeps the batches that it passed until they have been read.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -36,6 +39,9 @@ const ALL_BYTES: u64 = 40 * MIB;
 const MISSES_TO_FOLLOW: u32 = 4;
 /// A batch that takes longer is left to the builder: beside it, a reader's requests cost little.
 const QUICK: Duration = Duration::from_micros(500);
+/// Building in passing fills one part in this many of the queue, which then stays in the
+/// processor's cache. The builder is woken only at half of that.
+const IN_PASSING: u64 = 4;
 /// A session unread for this long gives back everything.
 const IDLE: Duration = Duration::from_secs(60);
 /// It gives back its windows this soon if the cache is too full for a session that is being read.
@@ -157,7 +163,8 @@ impl State {
         let len = self.ahead.batches.len();
         let has_room =
             self.ahead.bytes < AHEAD_BYTES / parts && len < AHEAD_BATCHES / parts as usize;
-        len == 0 || ((has_room || len < FEWEST_AHEAD) && stats::READY_BYTES.get() < ALL_BYTES)
+        let is_few = len < FEWEST_AHEAD && parts < IN_PASSING;
+        len == 0 || ((has_room || is_few) && stats::READY_BYTES.get() < ALL_BYTES)
     }
 }
 
@@ -210,7 +217,8 @@ impl Batches {
             if built.is_none() {
                 state.building.insert(number);
             }
-            if state.builder != Builder::Working && state.is_short(2) && self.feed.is_repeatable() {
+            let is_low = state.is_short(if state.took < QUICK { 2 * IN_PASSING } else { 2 });
+            if state.builder != Builder::Working && is_low && self.feed.is_repeatable() {
                 match std::mem::replace(&mut state.builder, Builder::Working) {
                     Builder::Absent => {
                         drop(tokio::spawn(build_ahead(Arc::downgrade(self), self.wake.clone())))
@@ -316,7 +324,7 @@ impl Batches {
     /// Stands in for a parked builder, for one batch, on a thread that must not wait.
     pub fn build_in_passing(self: &Arc<Self>) {
         let mut state = self.state.lock();
-        if state.builder != Builder::Parked || state.took >= QUICK || !state.is_short(1) {
+        if state.builder != Builder::Parked || state.took >= QUICK || !state.is_short(IN_PASSING) {
             return;
         }
         state.builder = Builder::Working;
@@ -373,84 +381,5 @@ async fn build_ahead(batches: Weak<Batches>, wake: Arc<Notify>) {
                 return;
             }
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::ops::Range;
-
-    use tokio::sync::Semaphore;
-
-    use super::*;
-    use crate::order::Tail;
-
-    /// Holds the builder up at each batch, until it is given a permit. The number is its length.
-    struct Slow(Semaphore, u64);
-
-    #[async_trait::async_trait]
-    impl Feed for Slow {
-        async fn end_within(&self, span: Range<u64>) -> Result<u64> {
-            Ok(span.end.min(self.1))
-        }
-
-        async fn len(&self) -> Result<Option<u64>> {
-            Ok(Some(self.1))
-        }
-
-        async fn read(&self, positions: &[u64]) -> Result<Vec<u8>> {
-            Ok(format!("{positions:?}\n").into())
-        }
-
-        async fn advance(&self, _: &[u64]) -> Result<()> {
-            self.0.acquire().await.unwrap().forget();
-            Ok(())
-        }
-    }
-
-    async fn parked(batches: &Batches) {
-        while batches.state.lock().builder == Builder::Working {
-            tokio::task::yield_now().await;
-        }
-    }
-
-    fn batches(len: u64) -> (Arc<Slow>, Arc<Batches>) {
-        let feed = Arc::new(Slow(Semaphore::new(0), len));
-        let steps = Steps { start: 0, batch_size: 1, rank: 0, world: 1, tail: Tail::Pad };
-        (feed.clone(), Batches::new(feed, steps))
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn a_batch_is_built_in_passing_or_left_to_the_builder_if_it_must_wait() {
-        let (feed, batches) = batches(u64::MAX);
-        let ahead = || batches.state.lock().ahead.batches.len();
-        feed.0.add_permits(AHEAD_BATCHES + 1);
-        batches.get(0).await.unwrap();
-        parked(&batches).await;
-        batches.get(1).await.unwrap();
-        assert_eq!(ahead(), AHEAD_BATCHES - 1);
-        batches.build_in_passing();
-        assert_eq!(ahead(), AHEAD_BATCHES);
-
-        for number in [2, 3] {
-            batches.get(number).await.unwrap();
-            batches.build_in_passing();
-        }
-        assert_eq!(ahead(), AHEAD_BATCHES - 2);
-        feed.0.add_permits(2);
-        parked(&batches).await;
-        assert_eq!(ahead(), AHEAD_BATCHES);
-    }
-
-    #[tokio::test]
-    async fn a_reader_who_overtakes_the_builder_leaves_no_batch_behind() {
-        let (feed, batches) = batches(4);
-        for number in 0..4 {
-            assert_eq!(batches.get(number).await.unwrap().unwrap(), format!("[{number}]\n"));
-            batches.done(number);
-        }
-        feed.0.add_permits(100);
-        parked(&batches).await;
-        assert_eq!(batches.state.lock().behind.bytes, 0);
     }
 }
