@@ -237,6 +237,7 @@ impl fuser::Filesystem for Filesystem {
             false => OnSignal::Linger,
         };
         self.answers.tally();
+        self.answers.vigil.note_open(request.pid());
         let work = async move {
             if writes {
                 tree.open_to_write(ino, truncates, caller).await
@@ -336,7 +337,7 @@ impl fuser::Filesystem for Filesystem {
             self.shared.handles.remove(Ino(ino.0), handle).and_then(|file| file.session());
         reply.ok();
         // While the reader works on this batch, this thread has a core and nothing to do with it.
-        if let Some(session) = session.filter(|_| !self.answers.vigil.is_asked()) {
+        if let Some(session) = session.filter(|_| self.answers.vigil.has_time_to_spare()) {
             session.build_in_passing();
         }
         self.answers.vigil.keep(After::Release);

@@ -13,6 +13,8 @@ const LONGEST: Duration = Duration::from_micros(80);
 /// After a wait in vain there is none for this many times as long. So a reader who takes its time,
 /// or a machine with no core to spare, loses little.
 const REST: u32 = 16;
+/// A reader who opens this many files in a row has the mount to itself.
+const ALONE: u32 = 16;
 
 /// What was just answered. A reader may be quick after the one and slow after the other.
 #[derive(Clone, Copy)]
@@ -29,14 +31,26 @@ pub struct Vigil {
     pub device: OnceLock<OwnedFd>,
     /// Until when each kind of wait is given up.
     rests: Mutex<[Option<Instant>; 2]>,
+    /// Who last opened a file, and how many before that were theirs too.
+    opener: Mutex<(u32, u32)>,
 }
 
 impl Vigil {
     /// Whether a request is waiting.
-    pub fn is_asked(&self) -> bool {
+    fn is_asked(&self) -> bool {
         let at_once = Some(&Timespec::default());
         let is_silent = |device| poll(&mut [PollFd::new(device, PollFlags::IN)], at_once) == Ok(0);
         !self.device.get().is_some_and(is_silent)
+    }
+
+    pub fn note_open(&self, pid: u32) {
+        let (last, streak) = &mut *self.opener.lock();
+        *streak = if std::mem::replace(last, pid) == pid { streak.saturating_add(1) } else { 0 };
+    }
+
+    /// Whether there is one reader, and it is busy with what it has read.
+    pub fn has_time_to_spare(&self) -> bool {
+        self.opener.lock().1 >= ALONE && !self.is_asked()
     }
 
     /// Returns when a request is waiting, or soon.

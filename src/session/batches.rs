@@ -102,6 +102,8 @@ struct State {
     builder: Builder,
     /// How long the latest batch took to build.
     took: Duration,
+    /// Whether one could have been built in passing since the last request.
+    is_tended: bool,
     /// When it was last read, and what [`READS`] and the cache's spills were then.
     used: (Instant, u64, u64),
     sizes: Option<LruCache<u64, u64>>,
@@ -197,6 +199,7 @@ impl Batches {
             misses: 0,
             builder: Builder::Absent,
             took: Duration::ZERO,
+            is_tended: false,
             used: (Instant::now(), 0, 0),
             sizes: None,
         };
@@ -217,7 +220,8 @@ impl Batches {
             if built.is_none() {
                 state.building.insert(number);
             }
-            let is_low = state.is_short(if state.took < QUICK { 2 * IN_PASSING } else { 2 });
+            let parts = if std::mem::take(&mut state.is_tended) { 2 * IN_PASSING } else { 2 };
+            let is_low = state.is_short(parts);
             if state.builder != Builder::Working && is_low && self.feed.is_repeatable() {
                 match std::mem::replace(&mut state.builder, Builder::Working) {
                     Builder::Absent => {
@@ -324,7 +328,8 @@ impl Batches {
     /// Stands in for a parked builder, for one batch, on a thread that must not wait.
     pub fn build_in_passing(self: &Arc<Self>) {
         let mut state = self.state.lock();
-        if state.builder != Builder::Parked || state.took >= QUICK || !state.is_short(IN_PASSING) {
+        state.is_tended = state.took < QUICK;
+        if state.builder != Builder::Parked || !state.is_tended || !state.is_short(IN_PASSING) {
             return;
         }
         state.builder = Builder::Working;

@@ -50,10 +50,10 @@ async fn a_batch_is_built_in_passing_or_left_to_the_builder_if_it_must_wait() {
     feed.0.add_permits(AHEAD_BATCHES + 1);
     take().await;
     parked(&batches).await;
-    while ahead() >= full {
+    for _ in full..=AHEAD_BATCHES {
         take().await;
+        batches.build_in_passing();
     }
-    batches.build_in_passing();
     assert_eq!(ahead(), full);
 
     take().await;
