@@ -258,8 +258,10 @@ impl Feed for WindowFeed {
                 *in_use = InUse::new(Lane::new(self.dataset.clone(), lane.epoch.clone(), id.1));
             }
             // A rank's last batch may stray into another's lane, which is not worth fetching
-            // ahead. So of several lanes, one is followed only from its second batch.
-            let is_followed = in_use.front.is_some() || self.order.lanes == 1;
+            // ahead. So of several lanes, one is followed only from its second batch. One batch
+            // may be announced many times, while a reader builds it.
+            let has_moved = |front: &watch::Sender<Front>| front.borrow().place != span.start;
+            let is_followed = self.order.lanes == 1 || in_use.front.as_ref().is_some_and(has_moved);
             let front = in_use.front.get_or_insert_default();
             front.send_if_modified(|front| {
                 front.place = span.start;
