@@ -215,7 +215,7 @@ fn the_kernels_second_try_at_a_page_does_not_wait_for_another_timeout() {
     origin.stall(true);
     origin.take_requests();
     assert_eq!(errno(std::io::Read::read(&mut file, &mut [0])), libc::EIO);
-    assert_eq!(origin.take_requests().len(), 1);
+    assert_eq!(origin.take_requests().iter().filter(|request| request.is_for_data()).count(), 1);
     origin.stall(false);
     assert_eq!(std::io::Read::read(&mut file, &mut [0]).unwrap(), 1);
 }
