@@ -88,7 +88,7 @@ class Trial:
         job = self._job
         cold = Pass(self._loader.batches())
         self._report(first_batch=cold.first_batch)
-        whole = cold.read(job.time_box)
+        whole = cold.read(job.time_box * self._loader.cold_boxes)
         if whole and self._miscount(cold.ids) != (0, 0):
             raise Failure(f"the epoch lost and repeated {self._miscount(cold.ids)} records")
         epoch = cold.first_batch + (job.records - BATCH) / cold.pace

@@ -40,6 +40,9 @@ class Job:
 class Loader(ExitStack, ABC):
     """One seeded epoch, in batches of Python dicts."""
 
+    # How many time boxes its cold pass may take.
+    cold_boxes = 1
+
     def __init__(self, job: Job) -> None:
         super().__init__()
         self.job = job

@@ -17,6 +17,9 @@ FETCHERS = 4
 
 
 class Reader(Loader):
+    # It crawls until the shards are downloaded, so its early pace says nothing of the rest.
+    cold_boxes = 9
+
     def _index(self, file: str) -> Path:
         return Path(self.job.prepared, Path(file).name)
 
