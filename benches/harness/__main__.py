@@ -23,7 +23,7 @@ from harness.suites import features, floors, peers, scale, serving
 DEFAULT = ["floors", "features", "peers/plain"]
 # A case against a floor reads whole epochs, and fails if a repeat takes this many time boxes.
 CASE_BOXES = 5
-# On top of that, to build the forms of the corpus that it reads.
+# On top of that, to start servers and fill caches.
 SETUP_SECONDS = 90
 # The smallest corpus that leaves several batches after a checkpoint at 90%.
 FEWEST_RECORDS = 16_000

@@ -18,7 +18,7 @@ import pyarrow.json
 import pyarrow.parquet
 
 from harness import workspace
-from harness.processes import run
+from harness.processes import off_the_clock, run
 
 SHARDS = 16
 # With Zipf's law over this many words, zstd shrinks the text about as much as it does prose.
@@ -55,11 +55,12 @@ class Corpus:
         if not directory.exists():
             print(f"building the {name} corpus", file=sys.stderr)
             partial = directory.with_suffix(".partial")
-            shutil.rmtree(partial, ignore_errors=True)
-            partial.mkdir(parents=True)
-            build(partial)
-            partial.rename(directory)
-            os.sync()  # or the write-back would run during a measurement
+            with off_the_clock():
+                shutil.rmtree(partial, ignore_errors=True)
+                partial.mkdir(parents=True)
+                build(partial)
+                partial.rename(directory)
+                os.sync()  # or the write-back would run during a measurement
         return directory
 
     def shards(self, encoding: str = "plain") -> Data:

@@ -76,6 +76,16 @@ def deadline(limit: float) -> Iterator[None]:
 
 
 @contextmanager
+def off_the_clock() -> Iterator[None]:
+    """Holds a running `deadline`, for work that only a first run has to do."""
+    left, _ = signal.setitimer(signal.ITIMER_REAL, 0)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, left)
+
+
+@contextmanager
 def background(
     command: Command, ready: Callable[[], bool], env: dict[str, str] | None = None
 ) -> Iterator[int]:

@@ -1,13 +1,15 @@
 """The benchmark's directory: programs, Python environments, corpora and results.
 
 Run as a script, this installs the harness's own environment and prints its interpreter,
-so it imports only the standard library.
+so it needs only the standard library.
 """
 
 import os
 import subprocess
 import sys
 from pathlib import Path
+
+from harness.processes import off_the_clock
 
 REQUIREMENTS = Path(__file__).resolve().parent.parent / "requirements"
 CORES = len(os.sched_getaffinity(0))
@@ -22,6 +24,7 @@ def tool(name: str) -> Path:
     return home() / "tools" / "bin" / name
 
 
+@off_the_clock()
 def python(environment: str) -> Path:
     """The interpreter of an environment, installed first if its requirements are new."""
     directory = home() / "envs" / environment
